@@ -1,0 +1,1 @@
+"""Small-Vote: learning with noisy labels."""
