@@ -1,0 +1,148 @@
+"""Selectors turn a batch's losses into a mask of the samples to learn from."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from svlib import aces, hvs
+from svlib.checks import check_count, check_fraction
+from svlib.state import PerSample
+
+
+def clean_rate(noise_rate: float, epoch: int, ramp: int) -> float:
+    """Eq. 2: lambda at epoch t = 1, 2, ..., falling to 1 - tau over T = `ramp` epochs."""
+    return 1 - noise_rate * min(epoch / ramp, 1)
+
+
+def smallest(values: Tensor, count: float | Tensor) -> Tensor:
+    """Eq. 1: a mask of the `count` smallest values, rounded up."""
+    return hvs.ranks(values) - 1 < count - 1e-4  # the margin stops 0.8 * 30 from rounding up to 25
+
+
+class Selector(PerSample):
+    """Keeps everything. To write your own, subclass it and override `choose`.
+
+    `window` is the paper's C, `noise_rate` its tau and `ramp` its T.
+    """
+
+    needs_noise_rate = False
+    uses_window = False
+
+    def __init__(
+        self, num_samples: int, window: int = 10, noise_rate: float | None = None, ramp: int = 10
+    ) -> None:
+        super().__init__(num_samples)
+        check_count("window", window, 0)
+        check_count("ramp", ramp)
+        if noise_rate is None and (self.needs_noise_rate or window == 0):
+            raise ValueError(f"{type(self).__name__} keeps a fixed share, so pass noise_rate=.")
+        check_fraction("noise_rate", noise_rate or 0)
+        self.window, self.noise_rate, self.ramp = int(window), float(noise_rate or 0), int(ramp)
+        self.losses = torch.zeros(num_samples)  # each sample's latest loss
+
+    @property
+    def clean_rate(self) -> float:
+        return clean_rate(self.noise_rate, self.epoch, self.ramp)
+
+    def choose(self, losses: Tensor, indices: Tensor) -> Tensor:
+        return torch.ones_like(losses, dtype=torch.bool)
+
+    def select(self, losses: Tensor, indices: Any) -> Tensor:
+        """A bool mask over the batch. `indices` are the samples' positions in the dataset."""
+        if losses.ndim != 1:
+            raise ValueError("select() needs one loss per sample: pass reduction='none'.")
+        indices = self.visit(indices, losses)
+        self.losses[indices] = losses = losses.detach().float()
+        return self.choose(losses, indices)
+
+    def select_among(self, losses: Tensor, indices: Tensor, among: Tensor) -> Tensor:
+        """For Co-teaching+: vote on the whole batch, but keep only samples in the mask `among`."""
+        return self.select(losses, indices) & among
+
+    def end_epoch(self, losses: Tensor | None = None) -> None:
+        """Call after every epoch. `losses`, from an extra pass, replace those seen during it."""
+        if losses is not None:
+            if losses.shape != self.losses.shape:
+                raise ValueError(f"end_epoch() needs {self.num_samples} losses, one per sample.")
+            self.losses.copy_(losses.detach())
+        self.next_epoch(self.losses)
+
+
+class SmallLoss(Selector):
+    """The small-loss criterion (the paper's baseline, HVS-L): a fixed share of every batch."""
+
+    needs_noise_rate = True
+
+    def choose(self, losses: Tensor, indices: Tensor) -> Tensor:
+        return smallest(losses, self.clean_rate * len(losses))
+
+    def select_among(self, losses: Tensor, indices: Tensor, among: Tensor) -> Tensor:
+        self.select(losses, indices)
+        return smallest(losses.detach().where(among, torch.inf), self.clean_rate * among.sum())
+
+
+class HierarchicalVote(Selector):
+    """HVS: small-loss for C epochs, and then the same share of each batch by smallest vote."""
+
+    needs_noise_rate = True
+    uses_window = True
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.past_ranks: list[Tensor] = []  # Eq. 3, for each of the last C epochs
+        self.global_votes = torch.full((self.num_samples,), 0.5)  # Eq. 4
+        self.votes = torch.zeros(self.num_samples)  # Eq. 6, as last cast
+
+    def choose(self, losses: Tensor, indices: Tensor) -> Tensor:
+        # The first epoch has no past, so its local vote counts twice.
+        past = self.global_votes[indices] if self.past_ranks else hvs.normalized_ranks(losses)
+        self.votes[indices] = votes = hvs.hierarchical_vote(past, losses)
+        if self.epoch <= self.window or self.window == 0:
+            return smallest(losses, self.clean_rate * len(losses))
+        return self.cut(votes, indices)
+
+    def cut(self, votes: Tensor, indices: Tensor) -> Tensor:
+        return smallest(votes, self.clean_rate * len(votes))
+
+    def end_epoch(self, losses: Tensor | None = None) -> None:
+        super().end_epoch(losses)
+        if self.window:
+            ranks = self.global_votes.clone()  # a sample that no batch has held stays neutral
+            ranks[self.seen] = hvs.normalized_ranks(self.losses[self.seen])
+            self.past_ranks = [*self.past_ranks, ranks][-self.window :]
+            self.global_votes = hvs.global_vote(self.past_ranks)
+
+
+class GlobalVote(HierarchicalVote):
+    """HVS-G: the global vote alone."""
+
+    def cut(self, votes: Tensor, indices: Tensor) -> Tensor:
+        return super().cut(self.global_votes[indices], indices)
+
+
+class SmallVote(HierarchicalVote):
+    """Algorithm 1: hierarchical votes, cut at the threshold that ACES found in the last epoch.
+
+    Only the first C epochs use `noise_rate`. Without it they keep everything.
+    """
+
+    needs_noise_rate = False
+
+    def __init__(self, *args: Any, tolerance: float = aces.TOLERANCE, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.tolerance = tolerance
+        self.threshold = float("nan")  # alpha
+
+    def cut(self, votes: Tensor, indices: Tensor) -> Tensor:
+        return votes <= self.threshold  # Eq. 8
+
+    def end_epoch(self, losses: Tensor | None = None) -> None:
+        super().end_epoch(losses)
+        if self.epoch > self.window > 0:
+            self.threshold = aces.threshold(self.votes[self.seen].cpu(), self.tolerance)
+
+
+SELECTORS: dict[str, type[Selector]] = {
+    "small-loss": SmallLoss, "hvs-g": GlobalVote, "hvs": HierarchicalVote, "small-vote": SmallVote,
+}  # fmt: skip

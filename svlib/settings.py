@@ -1,0 +1,102 @@
+"""What a run does, and the presets that size it from a test to the paper's protocol."""
+
+from dataclasses import dataclass, fields, replace
+from numbers import Real
+from typing import Any
+
+from torch import nn
+
+from svlib import aces
+from svlib.checks import check_count, check_fraction, check_name
+from svlib.models import MODELS
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The defaults are the `quick` preset. Pass any field to `train` to override it."""
+
+    model: Any = "small-cnn"  # a name, a torch module, or a function that returns a fresh one
+    epochs: int = 24
+    batch_size: int = 128
+    train_size: int | None = None  # train on a subset
+    test_size: int | None = None
+    optimizer: str = "adam"  # or "sgd", with momentum 0.9 and weight decay 5e-4
+    lr: float = 0.002
+    schedule: str = "linear"  # or "cyclic", or "constant"
+    cycle: int = 4  # epochs in a cycle, of the cyclic schedule and of O2U-Net's
+    shift: int = 2  # augmentation: move each image by up to this many pixels
+    flip: bool = True  # augmentation: mirror colour images. Grey ones may be digits: never those
+    mixed_precision: bool = True  # only where the hardware has it
+    window: int = 4  # the paper's C
+    ramp: int = 4  # its T
+    noise_rate: float | None = None  # its tau; by default, the data's true rate
+    extra_pass: bool = False  # Eq. 3's losses from a pass after the epoch, not those seen in it
+    tolerance: float = aces.TOLERANCE  # where EM stops
+    jocor_lambda: float = 0.5  # JoCoR's weight on agreement
+    plain_epochs: int = 8  # epochs of Co-teaching before Co-teaching+ looks for disagreement
+    o2u_batch_size: int = 128  # during O2U-Net's cycles
+
+    def __post_init__(self) -> None:
+        if not callable(self.model):
+            check_name("model", self.model, MODELS)
+        check_name("optimizer", self.optimizer, ["adam", "sgd"])
+        check_name("schedule", self.schedule, ["linear", "cyclic", "constant"])
+        for field in fields(self):
+            name, value = field.name, getattr(self, field.name)
+            if field.type is int or (field.type == int | None and value is not None):
+                check_count(name, value, 0 if name in ("shift", "window", "plain_epochs") else 1)
+            elif field.type is bool and not isinstance(value, bool):
+                raise ValueError(f"{name} must be True or False, not {value!r}.")
+            elif name in ("lr", "tolerance") and not (isinstance(value, Real) and float(value) > 0):
+                raise ValueError(f"{name} must be a number above 0, not {value!r}.")
+            elif name in ("noise_rate", "jocor_lambda") and value is not None:
+                check_fraction(name, value)
+
+    def learning_rate(self, epoch: int, epochs: int) -> float:
+        """The rate for epoch 1, 2, ... of `epochs`."""
+        if self.schedule == "cyclic":
+            return sawtooth(epoch, self.cycle, self.lr, min(self.lr, 0.001))
+        if self.schedule == "linear":  # level for 40% of the run, then falling towards 0
+            return self.lr * min(1, (epochs - epoch + 1) / (0.6 * epochs))
+        return self.lr
+
+    def plain(self) -> dict[str, Any]:
+        """Text and numbers only, to store and compare."""
+        model = self.model
+        if not isinstance(model, str):
+            model = repr(model) if isinstance(model, nn.Module) else "a function's own model"
+        values = vars(self) | {"model": model}
+        return {k: v.item() if hasattr(v, "item") else v for k, v in values.items()}  # no NumPy
+
+
+def sawtooth(epoch: int, cycle: int, high: float, low: float) -> float:
+    """`high` in the first epoch of each cycle, falling linearly to `low` in its last."""
+    return high + (low - high) * ((epoch - 1) % cycle) / max(cycle - 1, 1)
+
+
+PRESETS = {
+    "smoke": Settings(epochs=4, train_size=512, test_size=256, window=2, ramp=2, cycle=2, plain_epochs=1),
+    "quick": Settings(),
+    "laptop": Settings(epochs=40, train_size=10_000, test_size=2_500, cycle=6),
+    "gpu": Settings(model="cnn9", epochs=60, lr=0.001, shift=4, window=6, ramp=6, cycle=6, plain_epochs=20),
+    "paper": Settings(
+        model="cnn9", epochs=200, lr=0.1, schedule="cyclic", cycle=10, shift=0, flip=False,
+        window=10, ramp=10, extra_pass=True, jocor_lambda=0.9, plain_epochs=20, o2u_batch_size=16,
+    ),
+}  # fmt: skip
+
+# The competitors' own papers set these by dataset. The values above are CIFAR-10's.
+_PAPER_BY_DATASET: dict[str, dict[str, Any]] = {
+    "mnist": {"jocor_lambda": 0.95, "plain_epochs": 0},
+    "cifar100": {"jocor_lambda": 0.85, "plain_epochs": 5},
+}
+
+
+def resolve(preset: str, dataset: str = "", **overrides: Any) -> Settings:
+    check_name("preset", preset, PRESETS)
+    for name in overrides:
+        check_name("setting", name, vars(PRESETS[preset]))
+    special = {"model": "resnet18"} if dataset == "clothing1m" else {}
+    if preset == "paper":
+        special |= _PAPER_BY_DATASET.get(dataset.removesuffix("-lossy").removesuffix("5k"), {})
+    return replace(PRESETS[preset], **(special | overrides))
