@@ -37,7 +37,7 @@ def autocast(device: torch.device, enabled: bool = True) -> torch.autocast:
     return torch.autocast(device.type, dtype)
 
 
-def describe(device: torch.device) -> str:
+def describe(device: torch.device, mixed_precision: bool = True) -> str:
     """The hardware, in words, to stand beside a result."""
     if device.type == "cuda":
         name = torch.cuda.get_device_name(device)
@@ -46,7 +46,8 @@ def describe(device: torch.device) -> str:
         name = f"{model.strip()}, {torch.get_num_threads()} thread(s)"
     else:
         name = f"{platform.machine()} {device.type}"
-    return f"{name}, {str(fast_dtype(device)).removeprefix('torch.')}, torch {torch.__version__}"
+    dtype = fast_dtype(device) if mixed_precision else torch.float32
+    return f"{name}, {str(dtype).removeprefix('torch.')}, torch {torch.__version__}"
 
 
 def join_processes(device: torch.device) -> None:

@@ -33,7 +33,7 @@ class Settings:
     extra_pass: bool = False  # Eq. 3's losses from a pass after the epoch, not those seen in it
     tolerance: float = aces.TOLERANCE  # where EM stops
     jocor_lambda: float = 0.5  # JoCoR's weight on agreement
-    plain_epochs: int = 8  # epochs of Co-teaching before Co-teaching+ looks for disagreement
+    plain_epochs: int = 4  # epochs of Co-teaching before Co-teaching+ looks for disagreement
     o2u_batch_size: int = 128  # during O2U-Net's cycles
 
     def __post_init__(self) -> None:
@@ -77,8 +77,8 @@ def sawtooth(epoch: int, cycle: int, high: float, low: float) -> float:
 PRESETS = {
     "smoke": Settings(epochs=4, train_size=512, test_size=256, window=2, ramp=2, cycle=2, plain_epochs=1),
     "quick": Settings(),
-    "laptop": Settings(epochs=40, train_size=10_000, test_size=2_500, cycle=6),
-    "gpu": Settings(model="cnn9", epochs=60, lr=0.001, shift=4, window=6, ramp=6, cycle=6, plain_epochs=20),
+    "laptop": Settings(epochs=30, train_size=10_000, test_size=2_500, cycle=3),
+    "gpu": Settings(model="cnn9", epochs=60, lr=0.001, shift=4, window=6, ramp=6, cycle=6, plain_epochs=6),
     "paper": Settings(
         model="cnn9", epochs=200, lr=0.1, schedule="cyclic", cycle=10, shift=0, flip=False,
         window=10, ramp=10, extra_pass=True, jocor_lambda=0.9, plain_epochs=20, o2u_batch_size=16,

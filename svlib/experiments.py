@@ -1,0 +1,80 @@
+"""The grid behind each of the paper's figures and tables, and behind the shipped results.
+
+`python -m svlib.experiments` regenerates the shipped results.
+"""
+
+import argparse
+import shutil
+from pathlib import Path
+
+from svlib import results
+from svlib.checks import check_name
+from svlib.settings import resolve
+from svlib.sweeps import Job, grid, run_jobs
+
+NOISES = [("symmetric", 0.2), ("symmetric", 0.4), ("pair", 0.4)]
+HUMAN_NOISES = ["aggregate", "random1", "worst"]
+TWO_NETWORKS = ["co-teaching", "co-teaching+", "jocor"]
+COMPARED = ["standard", "small-loss", *TWO_NETWORKS, "o2u-net", "small-vote", "small-vote+"]
+
+EXPERIMENTS = {  # name: (methods, noises, the paper's dataset)
+    "fig2": (["small-vote"], NOISES[:2], "cifar10"),
+    "fig3": (COMPARED, NOISES, "mnist"),
+    "fig4": (COMPARED, NOISES, "cifar10"),
+    "fig5": (COMPARED, NOISES, "cifar100"),
+    "table2": (["small-loss", *TWO_NETWORKS, "small-vote"], ["none"], "clothing1m"),
+    "table3": (["small-loss", "hvs-g", "hvs", "small-vote"], NOISES, "cifar10"),
+    "table4": (["small-vote"], NOISES, "cifar10"),
+    "table5": (TWO_NETWORKS + [(name, "small-vote") for name in TWO_NETWORKS], NOISES, "cifar10"),
+    "cifar10n": (COMPARED, HUMAN_NOISES, "cifar10"),
+}
+
+
+def windows(preset: str) -> list[int]:
+    """Table 4's C = 0, 5, 10 and 50, scaled as the preset scales the paper's C = 10."""
+    return [round(c * resolve(preset).window / 10) for c in (0, 5, 10, 50)]
+
+
+def jobs(
+    name: str, preset: str, dataset: str | None = None, seeds: int | list[int] = 0
+) -> list[Job]:
+    """The runs of one figure or table, for `run_jobs`."""
+    check_name("experiment", name, EXPERIMENTS)
+    methods, noises, papers = EXPERIMENTS[name]
+    rest = (noises, dataset or papers, seeds, preset)
+    if name != "table4":
+        return grid(methods, *rest)
+    by_window = [
+        job
+        for c in windows(preset)[1:]
+        for job in grid(methods, *rest, **({} if c == resolve(preset).window else {"window": c}))
+    ]
+    return grid("small-loss", *rest) + by_window  # C = 0 is the local vote alone, with no ACES
+
+
+def shipped_jobs() -> list[Job]:
+    cifar10 = ["fig4", "table3", "table4", "table5", "cifar10n"]
+    return [
+        *(job for name in cifar10 for job in jobs(name, "laptop")),
+        *jobs("fig5", "laptop", "cifar100-lossy"),
+        *jobs("fig3", "laptop"),
+        *grid([*COMPARED, "oracle"], NOISES, "mnist5k", [0, 1, 2], "quick"),
+    ]
+
+
+def regenerate(store: Path, n_jobs: int) -> None:
+    """Train into `store`, which resumes. The shipped files change only once every run is done."""
+    table = run_jobs(shipped_jobs(), store, n_jobs)
+    if table["error"].notna().any():
+        raise SystemExit("Some runs failed, so the shipped results are unchanged.")
+    for path in results.SHIPPED.glob("*.json"):
+        path.unlink()
+    for key in table["key"].unique():
+        shutil.copy(next(store.glob(f"*_{key}.json")), results.SHIPPED)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description="Regenerate the shipped results.")
+    parser.add_argument("--store", type=Path, default=Path("runs/shipped"))
+    parser.add_argument("--n-jobs", type=int, default=-1)
+    regenerate(**vars(parser.parse_args()))
