@@ -1,0 +1,70 @@
+"""What every notebook needs: checked parameters, checked claims and checked exercises."""
+
+import ast
+from typing import Any
+
+import torch
+
+from svlib.checks import check_count, check_name
+from svlib.datasets import check_request
+from svlib.plots import use_style
+from svlib.settings import PRESETS
+
+
+class Lesson:
+    """Checks the parameters in `namespace`, against the values that the prose was written for."""
+
+    def __init__(self, namespace: dict[str, Any], **written_for: Any) -> None:
+        for name in _injected(namespace):
+            check_name("parameter", name, written_for)
+        for name, default in written_for.items():
+            namespace[name] = _like(default, namespace[name], name)
+        given = {name: namespace[name] for name in written_for}
+        if "dataset" in given:
+            check_request(given["dataset"], given.get("noise"), given.get("noise_rate"))
+        check_name("preset", given.get("preset", "quick"), PRESETS)
+        check_count("seed", given.get("seed", 0), 0)
+        self.as_written = given == written_for
+        torch.manual_seed(given.get("seed", 0))
+        use_style()
+
+    def claim(self, text: str, holds: Any) -> None:
+        """What the prose says. It must hold at the defaults; otherwise it is only reported."""
+        if self.as_written and not holds:
+            raise AssertionError(f"This claim no longer holds: {text}")
+        print("✓" if holds else "✗ Not with these parameters:", text)
+
+
+def _injected(namespace: dict[str, Any]) -> list[str]:
+    """The names that papermill set. It would only warn about one that the notebook lacks."""
+    cells = [cell for cell in namespace.get("In", []) if cell.startswith("# Parameters\n")]
+    nodes = [node for cell in cells[-1:] for node in ast.walk(ast.parse(cell))]
+    return [n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
+
+
+def _like(default: Any, value: Any, name: str) -> Any:
+    """`value` in the type of `default`: papermill passes "false" and "1e-3" as text."""
+    kind = type(default)
+    if isinstance(value, str) and kind in (bool, int, float):
+        try:
+            value = ast.literal_eval(value.capitalize())
+        except (ValueError, SyntaxError):
+            pass  # refused below
+    if (kind is float and type(value) is int) or (kind is str and type(value) in (int, float)):
+        value = kind(value)
+    if default is not None and type(value) is not kind:
+        raise ValueError(f"The parameter {name} must be like {default!r}, not {value!r}.")
+    return value
+
+
+def expect(holds: Any, hint: str) -> None:
+    """One step of an exercise's check. `hint` tells the student what is wrong."""
+    if not holds:
+        raise AssertionError(f"Not yet. {hint}")
+
+
+def attempted(*answers: Any) -> None:
+    """The first step of a check: a blank answer is `...`, or a function that returns nothing."""
+    expect(
+        all(a is not None and a is not ... for a in answers), "Fill in the ... in the cell above."
+    )

@@ -1,0 +1,142 @@
+"""The course's figures, in one colour-blind-safe palette. Nothing below this imports matplotlib."""
+
+from collections.abc import Sequence
+from math import ceil
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+CLEAN, NOISY = "#56B4E9", "#D55E00"  # these two mean nothing else, anywhere
+COLOURS = {  # from the palettes of Okabe and Ito, and of Paul Tol
+    "standard": "#888888", "oracle": "#000000", "small-loss": "#E69F00", "hvs-g": "#999933",
+    "hvs": "#44AA99", "small-vote": "#117733", "small-vote+": "#332288", "co-teaching": "#CC79A7",
+    "co-teaching+": "#882255", "jocor": "#0072B2", "o2u-net": "#8C6D31",
+}  # fmt: skip
+DASHES = {"oracle": ":", "standard": "--", "co-teaching+": "-.", "o2u-net": "-."}
+MEASURES = {
+    "test_accuracy": "test accuracy", "label_f1": "label F1", "noisy_f1": "noisy-class F1",
+    "kept_fraction": "share kept", "label_precision": "label precision", "label_recall": "label recall",
+}  # fmt: skip
+
+
+def use_style() -> None:
+    sizes = {
+        "figure.figsize": (7, 3.4),
+        "figure.dpi": 90,
+        "figure.titlesize": 12,
+        "axes.titlesize": 11,
+    }
+    layout = {
+        "figure.constrained_layout.use": True,
+        "figure.titleweight": "bold",
+        "legend.frameon": False,
+    }
+    sns.set_theme("notebook", "ticks", font_scale=0.85, rc=sizes | layout)
+    plt.rcParams.update({"axes.spines.top": False, "axes.spines.right": False})
+
+
+def panels(title: str, columns: int = 1, rows: int = 1, height: float = 3.2, **shared: Any) -> Any:
+    """Axes under a title, which should state the finding."""
+    figure, axes = plt.subplots(
+        rows, columns, figsize=(min(3.5 + 3 * columns, 11), height * rows), **shared
+    )
+    figure.suptitle(title)
+    return axes
+
+
+def gallery(
+    images: Any, captions: Sequence[str], title: str, wrong: Any = None, columns: int = 10
+) -> Figure:
+    """Images with captions, which are marked as clean or noisy if you pass `wrong`."""
+    rows = max(ceil(len(images) / columns), 1)
+    figure, axes = plt.subplots(
+        rows, columns, figsize=(10, 0.4 + rows * (0.4 + 9 / columns)), layout="constrained"
+    )
+    figure.suptitle(title, parse_math=False)  # a label such as $5 stays text
+    for ax in np.ravel(axes):
+        ax.set_axis_off()
+    for n, (ax, image) in enumerate(zip(np.ravel(axes), images, strict=False)):
+        ax.imshow(np.squeeze(image), cmap="gray_r", vmin=0, vmax=255)
+        box = (
+            None
+            if wrong is None
+            else {"fc": NOISY if wrong[n] else CLEAN, "alpha": 0.5, "lw": 0, "pad": 2}
+        )
+        ax.set_title(captions[n], fontsize=9, parse_math=False, bbox=box)
+    return figure
+
+
+def transition(
+    matrix: Any, names: Sequence[str], ax: Axes, title: str = "", vmax: float = 1
+) -> None:
+    """A transition matrix, in percent where there is room. Cells under 0.5% stay blank."""
+    small = len(names) <= 14
+    text = np.where(matrix >= 0.005, np.char.mod("%.0f", np.nan_to_num(matrix) * 100), "")
+    ticks: Any = [name.replace("$", r"\$") for name in names] if small else False
+    sns.heatmap(
+        matrix, vmin=0, vmax=vmax, cmap="Greys", cbar=False, square=True, annot=text if small else None,
+        fmt="", annot_kws={"size": 7}, xticklabels=ticks, yticklabels=ticks, ax=ax,
+    )  # fmt: skip
+    ax.tick_params(axis="y", rotation=0)
+    ax.set(xlabel="given label", ylabel="true class", title=title)
+
+
+def histogram(
+    values: Any, is_noisy: Any, ax: Axes, xlabel: str, bins: Any = 40, weights: Any = None
+) -> None:
+    """Clean and noisy samples, stacked, so that the outline is all that a method can see."""
+    parts = [~np.asarray(is_noisy), np.asarray(is_noisy)]
+    weights = None if weights is None else [np.asarray(weights)[part] for part in parts]
+    values = [np.asarray(values)[part] for part in parts]
+    ax.hist(
+        values,
+        bins,
+        weights=weights,
+        stacked=True,
+        color=[CLEAN, NOISY],
+        label=["clean", "noisy"],
+        lw=0,
+    )
+    ax.set(xlabel=xlabel, ylabel="samples")
+
+
+def batch(values: Any, is_noisy: Any, keep: Any, ax: Axes, ylabel: str) -> None:
+    """Fig. 1: one batch, sorted, with a line after the last sample kept."""
+    order = np.argsort(np.asarray(values), kind="stable")
+    values, noisy, keep = (np.asarray(column)[order] for column in (values, is_noisy, keep))
+    places = np.arange(1, len(order) + 1)
+    for part, colour, name in ((~noisy, CLEAN, "clean"), (noisy, NOISY, "noisy")):
+        ax.bar(places[part], values[part], color=colour, label=name, lw=0)
+        ax.plot(places[part], values[part], "o" if name == "clean" else "X", color=colour, ms=5)
+    ax.axvline(keep.sum() + 0.5, color="black", ls=":", label="kept: left of this")
+    slips = f"{(keep & noisy).sum()} noisy kept, {(~keep & ~noisy).sum()} clean dropped"
+    ax.set(
+        xlabel=f"samples, sorted by {ylabel}",
+        ylabel=ylabel,
+        title=f"{noisy.sum()} of {len(order)} noisy: {slips}",
+    )
+
+
+def curves(histories: dict[str, pd.DataFrame] | pd.DataFrame, measure: str, ax: Axes) -> None:
+    """A line per method, from {method: history} or a sweep's table. Bands span the seeds."""
+    if isinstance(histories, pd.DataFrame):
+        histories = {str(name): rows for name, rows in histories.groupby("method", sort=False)}
+    for name in sorted(histories, key=lambda name: [*COLOURS, name].index(name)):
+        by_epoch, colour = histories[name].groupby("epoch")[measure], COLOURS.get(name, "#EE3377")
+        mean, width = by_epoch.mean(), 2.2 if name.startswith("small-vote") else 1.4
+        ax.plot(mean, DASHES.get(name, "-"), color=colour, lw=width, label=name)
+        ax.fill_between(mean.index, by_epoch.min(), by_epoch.max(), color=colour, alpha=0.15, lw=0)
+    ax.set(xlabel="epoch", ylabel=MEASURES.get(measure, measure))
+    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def legend(ax: Axes) -> None:
+    """One legend for the whole figure, below it."""
+    ax.get_figure().legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=6)  # type: ignore[union-attr]
