@@ -3,9 +3,11 @@
 import ast
 from typing import Any
 
+import numpy as np
 import torch
 
 from svlib.checks import check_count, check_name
+from svlib.data import Data
 from svlib.datasets import check_request
 from svlib.plots import use_style
 from svlib.settings import PRESETS
@@ -68,3 +70,11 @@ def attempted(*answers: Any) -> None:
     expect(
         all(a is not None and a is not ... for a in answers), "Fill in the ... in the cell above."
     )
+
+
+def figure_one_batches(data: Data, seed: int, size: int = 30) -> list[np.ndarray]:
+    """Of one epoch's random batches, those at the 90th and 10th percentile of noise."""
+    order = np.random.default_rng(seed).permutation(len(data.y_train))
+    batches = order[: len(order) // size * size].reshape(-1, size)
+    by_noise = data.is_noisy[batches].sum(1).argsort(kind="stable")
+    return [batches[by_noise[int(share * len(batches))]] for share in (0.9, 0.1)]

@@ -10,7 +10,7 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 CLEAN, NOISY = "#56B4E9", "#D55E00"  # these two mean nothing else, anywhere
 COLOURS = {  # from the palettes of Okabe and Ito, and of Paul Tol
@@ -111,9 +111,9 @@ def batch(values: Any, is_noisy: Any, keep: Any, ax: Axes, ylabel: str) -> None:
     order = np.argsort(np.asarray(values), kind="stable")
     values, noisy, keep = (np.asarray(column)[order] for column in (values, is_noisy, keep))
     places = np.arange(1, len(order) + 1)
-    for part, colour, name in ((~noisy, CLEAN, "clean"), (noisy, NOISY, "noisy")):
-        ax.bar(places[part], values[part], color=colour, label=name, lw=0)
-        ax.plot(places[part], values[part], "o" if name == "clean" else "X", color=colour, ms=5)
+    for part, colour, marker, name in ((~noisy, CLEAN, "o", "clean"), (noisy, NOISY, "X", "noisy")):
+        ax.vlines(places[part], 0, values[part], colour)
+        ax.plot(places[part], values[part], marker, color=colour, label=name, clip_on=False)
     ax.axvline(keep.sum() + 0.5, color="black", ls=":", label="kept: left of this")
     slips = f"{(keep & noisy).sum()} noisy kept, {(~keep & ~noisy).sum()} clean dropped"
     ax.set(
@@ -134,7 +134,7 @@ def curves(histories: dict[str, pd.DataFrame] | pd.DataFrame, measure: str, ax: 
         ax.fill_between(mean.index, by_epoch.min(), by_epoch.max(), color=colour, alpha=0.15, lw=0)
     ax.set(xlabel="epoch", ylabel=MEASURES.get(measure, measure))
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
 
 
 def legend(ax: Axes) -> None:

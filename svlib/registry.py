@@ -4,11 +4,13 @@ from copy import deepcopy
 from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from svlib.checks import check_name
 from svlib.data import Data
 from svlib.methods import CoTeaching, CoTeachingPlus, JoCoR, Method, O2UNet
+from svlib.plus import SmallVotePlus, doubt
 from svlib.selectors import SELECTORS, Selector, SmallVote
 from svlib.settings import Settings
 
@@ -30,9 +32,22 @@ class Recorder(Selector):
     needs_noise_rate = True
 
 
+class Relabelling(Method):
+    """small-vote+ drops nothing: every sample is trained towards what we believe its class is."""
+
+    selectors: list[Any]
+
+    def step(self, logits: list[Tensor], labels: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
+        belief = self.selectors[0].targets(logits[0], labels, indices)
+        return F.cross_entropy(logits[0], belief), doubt(belief, labels) <= 0.5
+
+    def end_epoch(self, losses: list[Tensor] | None) -> dict[str, float]:
+        return super().end_epoch(None) | {"estimated_noise_rate": self.selectors[0].noise_rate}
+
+
 class Recipe(NamedTuple):
     method: type[Method]
-    selector: type[Selector]
+    selector: type
     takes_selector: bool = False
     version: int = 1  # raise it when results change, so that stored runs are not reused
 
@@ -45,6 +60,7 @@ METHODS = {
     "jocor": Recipe(JoCoR, SELECTORS["small-loss"], takes_selector=True),
     "o2u-net": Recipe(O2UNet, Recorder),
     "oracle": Recipe(Method, Oracle),
+    "small-vote+": Recipe(Relabelling, SmallVotePlus),
 }
 
 
@@ -72,7 +88,9 @@ def pick_selector(method: str, selector: Any, settings: Settings) -> Any:
 
 def build_method(name: str, selector: Any, data: Data, settings: Settings) -> Method:
     selector = pick_selector(name, selector, settings)
-    if isinstance(selector, type):
+    if selector is SmallVotePlus:  # it is never told the noise rate
+        selector = SmallVotePlus(len(data.y_train), data.num_classes)
+    elif isinstance(selector, type):
         tau = data.noise_rate if settings.noise_rate is None else settings.noise_rate
         extra = {"tolerance": float(settings.tolerance)} if selector is SmallVote else {}
         selector = selector(len(data.y_train), settings.window, tau, settings.ramp, **extra)
