@@ -1,0 +1,64 @@
+# Every command sets up .venv first, if need be. `make` alone lists them.
+PYTHON ?= python3
+PRESET ?= quick
+BRANCH ?= main
+PY := .venv/bin/python
+COURSE := .venv/.course
+DEV := .venv/.dev
+# Stored outputs and `make test` must not depend on what this machine has downloaded.
+NO_DATA := SVLIB_DATA="$(CURDIR)/build/no-data"
+
+.PHONY: help install demo lab site test test-full test-hosted lint exercises refresh results set-url
+
+help:
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-12s %s\n", $$1, $$2}' Makefile
+
+install: $(COURSE) ## create .venv, and install the course in it
+
+demo: $(COURSE) ## run notebooks 1 to 3, print the table of methods, and render the pages
+	@$(PY) notebooks/tools/demo.py build/demo --preset $(PRESET)
+
+lab: $(COURSE) ## open the course in JupyterLab
+	$(PY) -m jupyterlab --LabApp.default_url=/lab/tree/notebooks/01_small_loss_fails.ipynb
+
+site: $(COURSE) ## render the course and its manual as HTML, in build/site
+	@$(PY) notebooks/tools/pages.py build/site
+
+test: $(COURSE) ## the unit tests, then every notebook against its stored outputs
+	$(NO_DATA) $(PY) -m pytest -m "not full"
+	$(NO_DATA) $(PY) -m pytest --nbval --nbval-current-env notebooks
+
+test-full: $(DEV) ## the slow tests that `make test` leaves out
+	$(PY) -m pytest -m "full and not hosted"
+
+test-hosted: $(DEV) ## notebooks 2 to 8 in environments like Colab's and Binder's
+	$(PY) -m pytest -m hosted -rP
+
+lint: $(DEV) ## ruff on all code and notebooks, mypy on svlib
+	$(PY) -m ruff check
+	$(PY) -m ruff format --check
+	$(PY) -m mypy
+
+exercises: $(COURSE) ## regenerate the student copies in notebooks/exercises
+	$(PY) notebooks/tools/student_copies.py
+
+refresh: $(COURSE) ## rerun the notebooks in place, or ONLY="01 03"
+	$(NO_DATA) $(PY) notebooks/tools/refresh.py $(ONLY)
+
+results: $(COURSE) ## retrain the stored results in notebooks/results
+	$(PY) -m svlib.experiments
+	$(PY) notebooks/tools/cifar10n_summary.py
+
+set-url: $(COURSE) ## URL=https://github.com/OWNER/NAME: fill in the address, add Colab and Binder links
+	@$(PY) notebooks/tools/set_url.py "$$URL" --branch "$(BRANCH)"
+
+$(COURSE): pyproject.toml requirements.txt
+	@test -x $(PY) || $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+	"Python 3.11 or newer is needed. Name one, as in: make demo PYTHON=python3.12")'
+	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
+	$(PY) -m pip install -r requirements.txt
+	@touch $@
+
+$(DEV): $(COURSE)
+	$(PY) -m pip install -e ".[dev,benchmark]"
+	@touch $@

@@ -1,0 +1,32 @@
+"""Run notebooks 1 to 3 through papermill, print the table of methods, and render the pages."""
+
+import argparse
+from pathlib import Path
+
+import pages
+import papermill
+from book import NOTEBOOKS, hide_progress_bars, tagged
+
+
+def demo(folder: Path, preset: str) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    hide_progress_bars()
+    fresh = {}
+    for path in NOTEBOOKS[:3]:
+        print(f"Running {path.name}", flush=True)
+        given = {"preset": preset}
+        fresh[path] = papermill.execute_notebook(path, folder / path.name, given, cwd=folder)
+    pages.build(folder, fresh)
+    print()
+    for output in tagged(fresh[NOTEBOOKS[2]], "summary")[0].outputs:
+        print(output.get("text") or output.data["text/plain"])
+    print("\nThe pages of this run, with their figures:")
+    for path in fresh:
+        print(f"  {(folder / pages.address(path)).resolve().as_uri()}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--preset", default="quick")
+    demo(**vars(parser.parse_args()))
