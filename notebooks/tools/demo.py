@@ -1,9 +1,11 @@
 """Run notebooks 1 to 3 through papermill, print the table of methods, and render the pages."""
 
 import argparse
+from io import StringIO
 from pathlib import Path
 
 import pages
+import pandas as pd
 import papermill
 from book import NOTEBOOKS, hide_progress_bars, tagged
 
@@ -17,9 +19,10 @@ def demo(folder: Path, preset: str) -> None:
         given = {"preset": preset}
         fresh[path] = papermill.execute_notebook(path, folder / path.name, given, cwd=folder)
     pages.build(folder, fresh)
-    print()
-    for output in tagged(fresh[NOTEBOOKS[2]], "summary")[0].outputs:
-        print(output.get("text") or output.data["text/plain"])
+    *caption, table = tagged(fresh[NOTEBOOKS[2]], "summary")[0].outputs
+    print("\n" + "".join(part.text for part in caption))
+    # The notebook's plain text is folded to 80 columns, so we take its HTML.
+    print(pd.read_html(StringIO(table.data["text/html"]), index_col=0)[0].to_string())
     print("\nThe pages of this run, with their figures:")
     for path in fresh:
         print(f"  {(folder / pages.address(path)).resolve().as_uri()}")
