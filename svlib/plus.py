@@ -55,6 +55,15 @@ def fit_noise(log_q: Tensor, labels: Tensor) -> tuple[float, Tensor]:
     return max(fits, key=lambda fit: fit[0])[1:]
 
 
+def head_start(log_q: Tensor, labels: Tensor) -> Tensor:
+    """A weight for each class that is labelled more often than it is predicted.
+
+    Without it, a rare or hard class is doubted, so trained on less, so doubted more.
+    """
+    given, guessed = (c.bincount(minlength=log_q.shape[1]) for c in (labels, log_q.argmax(1)))
+    return (given / (guessed + 1)).clamp(min=1)
+
+
 def doubt(belief: Tensor, labels: Tensor) -> Tensor:
     """The chance that each label is wrong. Adding up the other classes keeps tiny doubts apart."""
     return belief.scatter(1, labels[:, None], 0).sum(1).clamp(max=1)
@@ -71,6 +80,7 @@ class SmallVotePlus(PerSample):
         self.log_q = torch.zeros(num_samples, num_classes)  # the running opinion of each sample
         self.labels = torch.zeros(num_samples, dtype=torch.long)
         self.sharpness, self.transition = 1.0, torch.eye(num_classes)
+        self.head_start = torch.ones(num_classes)
 
     def loss(self, logits: Tensor, labels: Tensor, indices: Any) -> Tensor:
         """The cross-entropy against what we believe, rather than against the given labels."""
@@ -86,7 +96,10 @@ class SmallVotePlus(PerSample):
         now = logits.detach().float().log_softmax(1)
         log_q = now.lerp(self.log_q[indices], MEMORY if self.epoch > 1 else 0)
         self.log_q[indices], self.labels[indices] = log_q, labels
-        return posterior(sharpen(log_q, self.sharpness), labels, self.transition)
+        return self.believe(log_q, labels)
+
+    def believe(self, log_q: Tensor, labels: Tensor) -> Tensor:
+        return posterior(sharpen(log_q, self.sharpness) * self.head_start, labels, self.transition)
 
     def end_epoch(self) -> None:
         self.next_epoch(self.log_q)
@@ -95,11 +108,12 @@ class SmallVotePlus(PerSample):
             seen = self.log_q[self.seen].cpu(), self.labels[self.seen].cpu()
             self.sharpness, transition = fit_noise(*seen)
             self.transition = transition.to(self.log_q.device)
+            self.head_start = head_start(*seen).to(self.log_q.device)
 
     @property
     def belief(self) -> Tensor:
         """For each sample, the probability of each true class."""
-        return posterior(sharpen(self.log_q, self.sharpness), self.labels, self.transition)
+        return self.believe(self.log_q, self.labels)
 
     @property
     def scores(self) -> Tensor:
