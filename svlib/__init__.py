@@ -16,7 +16,7 @@ _HOMES = {
     "plus": ["SmallVotePlus"],
     "settings": ["PRESETS", "Settings"],
     "trainer": ["Run", "train"],
-    "results": ["load_results", "summarize"],
+    "results": ["load_results", "summarize", "best_and_last"],
     "sweeps": ["sweep"],
     "audit": [
         "find_label_errors", "SmallVoteClassifier", "confused_classes", "plot_suspects",

@@ -22,19 +22,22 @@ class Mixture(NamedTuple):
         return np.log(self.weights / (self.stds * np.sqrt(2 * np.pi))) - z**2 / 2
 
 
+def _quantiles(votes: Any) -> np.ndarray:
+    count = min(len(votes), QUANTILES)
+    middles = ((np.arange(count) + 0.5) * len(votes) / count).astype(int)
+    return np.sort(np.asarray(votes))[middles].astype(float)
+
+
 def fit_mixture(votes: Any, tolerance: float = TOLERANCE) -> Mixture:
     """Two Gaussians, by EM from a k-means start."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.mixture import GaussianMixture
 
-    points = np.sort(np.asarray(votes)).astype(float)
-    if len(points) > QUANTILES:
-        points = points[((np.arange(QUANTILES) + 0.5) * len(points) / QUANTILES).astype(int)]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         em = GaussianMixture(
             2, covariance_type="spherical", tol=tolerance, max_iter=1000, random_state=0
         )
-        em.fit(points[:, None])
+        em.fit(_quantiles(votes)[:, None])
     order = em.means_[:, 0].argsort()
     return Mixture(em.weights_[order], em.means_[order, 0], np.sqrt(em.covariances_[order]))
 
@@ -53,4 +56,5 @@ def crossing(mixture: Mixture) -> float:
 
 def threshold(votes: Any, tolerance: float = TOLERANCE) -> float:
     """Eq. 8's alpha. Votes that are all alike give no reason to drop any."""
-    return 2.0 if np.ptp(np.asarray(votes)) < 1e-6 else crossing(fit_mixture(votes, tolerance))
+    points = _quantiles(votes)
+    return 2.0 if np.ptp(points) < 1e-6 else crossing(fit_mixture(points, tolerance))

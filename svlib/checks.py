@@ -5,6 +5,10 @@ from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
+MOST_CLASSES = 100_000  # beyond this the labels are ids, and a layer as wide would fill the memory
+
 
 def check_name(kind: str, name: Any, valid: Iterable[str]) -> None:
     valid = list(valid)
@@ -22,3 +26,11 @@ def check_fraction(name: str, value: Any) -> None:
 def check_count(name: str, value: Any, least: int = 1) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+
+
+def as_labels(labels: Any, name: str = "labels") -> np.ndarray:
+    y = np.asarray(labels)
+    whole = y.ndim == 1 and len(y) and y.dtype.kind in "iu"
+    if not whole or y.min() < 0 or y.max() >= MOST_CLASSES:
+        raise ValueError(f"{name} must be a list of class numbers 0, 1, ... under {MOST_CLASSES}.")
+    return y.astype(np.int64, copy=False)

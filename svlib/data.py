@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from svlib.checks import check_count
+from svlib.checks import as_labels, check_count
 from svlib.files import ImageFiles
 
 
@@ -32,20 +32,35 @@ class Data:
         largest = 0
         for y_name in ("y_train", "y_true", "y_test", "y_val"):
             x_name = y_name.replace("y_", "x_").replace("true", "train")
-            if getattr(self, y_name) is not None:
-                x, y = _checked(x_name, getattr(self, x_name), y_name, getattr(self, y_name))
-                setattr(self, x_name, x)
-                setattr(self, y_name, y)
+            if getattr(self, y_name) is not None or y_name == "y_train":
+                x = self.as_inputs(getattr(self, x_name), x_name)
+                y = as_labels(getattr(self, y_name), y_name)
+                if len(x) != len(y):
+                    raise ValueError(f"{x_name} has {len(x)} samples, but {y_name} has {len(y)}.")
+                vars(self).update({x_name: x, y_name: y})
                 largest = max(largest, y.max())
-                if x.shape[1:] != self.x_train.shape[1:]:
-                    raise ValueError(
-                        f"{x_name} is {x.shape}, unlike x_train: {self.x_train.shape}."
-                    )
-        self.class_names = tuple(
-            map(str, self.class_names if len(self.class_names) else range(largest + 1))
-        )
+        names = self.class_names if len(self.class_names) else range(largest + 1)
+        self.class_names = tuple(map(str, names))
         if largest >= self.num_classes:
             raise ValueError(f"There is a label {largest}, but only {self.num_classes} classes.")
+
+    def as_inputs(self, x: Any, name: str = "x") -> Any:
+        """`x` in the form of `x_train`, or an error that says why it can't be."""
+        if not isinstance(x, ImageFiles):
+            x = np.asarray(x)
+            x = x[..., None] if x.ndim == 3 else x
+            if x.ndim == 2:
+                x = x.astype(np.float32, copy=False)
+                if len(bad := np.flatnonzero(~np.isfinite(x).all(1))):
+                    raise ValueError(f"Row {bad[0]} of {name} holds NaN or infinity. Fill it in.")
+            elif not (x.ndim == 4 and x.dtype == np.uint8 and x.shape[3] <= 4):
+                raise ValueError(
+                    f"{name} must be uint8 images (N, height, width, channels) or rows of numbers "
+                    f"(N, D), not {x.dtype} of shape {x.shape}."
+                )
+        if name != "x_train" and x.shape[1:] != self.x_train.shape[1:]:
+            raise ValueError(f"{name} is {x.shape}, unlike x_train: {self.x_train.shape}.")
+        return x
 
     def __repr__(self) -> str:
         wrong = "" if self.noise_rate is None else f", {self.noise_rate:.1%} of labels wrong"
@@ -95,20 +110,3 @@ def _digest(values: np.ndarray | ImageFiles) -> str:
         else np.ascontiguousarray(values).data
     )
     return hashlib.sha256(content).hexdigest()[:16]
-
-
-def _checked(x_name: str, x: Any, y_name: str, y: Any) -> tuple[Any, np.ndarray]:
-    y = np.asarray(y)
-    if y.ndim != 1 or not len(y) or y.dtype.kind not in "iu" or y.min() < 0:
-        raise ValueError(f"{y_name} must be a list of class numbers 0, 1, 2, ...")
-    if x is None or len(x) != len(y):
-        raise ValueError(f"{x_name} and {y_name} differ in length: there are {len(y)} labels.")
-    if not isinstance(x, ImageFiles):
-        x = np.asarray(x)
-        x = x[..., None] if x.ndim == 3 else x.astype(np.float32, copy=False) if x.ndim == 2 else x
-        if x.ndim != 2 and not (x.ndim == 4 and x.dtype == np.uint8 and x.shape[3] <= 4):
-            raise ValueError(
-                f"{x_name} must be uint8 images (N, height, width, channels) or rows of numbers "
-                f"(N, D), not {x.dtype} of shape {x.shape}."
-            )
-    return x, y.astype(np.int64, copy=False)

@@ -1,14 +1,22 @@
 """Where a run happens: the device, its precision, and the processes that share a batch."""
 
+import ctypes
 import os
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from threading import RLock
+from typing import Any
 
+import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
 from svlib.checks import check_name
+
+_GENERATOR = RLock()  # torch has one a process, so runs in a Dask worker's threads must take turns
 
 
 def pick_device(name: str | torch.device = "auto") -> torch.device:
@@ -48,6 +56,33 @@ def describe(device: torch.device, mixed_precision: bool = True) -> str:
         name = f"{platform.machine()} {device.type}"
     dtype = fast_dtype(device) if mixed_precision else torch.float32
     return f"{name}, {str(dtype).removeprefix('torch.')}, torch {torch.__version__}"
+
+
+@contextmanager
+def seeded(device: torch.device, seed: int, epoch: int) -> Iterator[None]:
+    """Seed each epoch afresh, so that resuming needs no random state. The user's is restored."""
+    devices = [] if device.type == "cpu" else [device]
+    with (
+        _GENERATOR,
+        torch.random.fork_rng(devices, device_type=device.type),
+        torch.backends.cudnn.flags(enabled=True, deterministic=True),
+    ):
+        seeds = np.random.SeedSequence([seed, epoch, place()[0]])
+        torch.manual_seed(int(seeds.generate_state(1)[0]))
+        yield
+
+
+@contextmanager
+def reusing_memory(device: torch.device) -> Iterator[None]:
+    """glibc hands big blocks back to Linux, and cnn9 loses a fifth of a step getting them again."""
+    glibc = device.type == "cpu" and platform.libc_ver()[0] == "glibc"
+    mallopt: Any = ctypes.CDLL(None).mallopt if glibc else lambda option, value: None
+    trim_threshold, mmap_threshold, mmap_max = -1, -3, -4
+    mallopt(mmap_max, 0), mallopt(trim_threshold, -1)
+    try:
+        yield
+    finally:  # the values that glibc's own tuning settles on
+        mallopt(mmap_max, 65536), mallopt(trim_threshold, 2**26), mallopt(mmap_threshold, 2**25)
 
 
 def join_processes(device: torch.device) -> None:

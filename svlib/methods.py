@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from svlib.checks import check_count
 from svlib.selectors import Selector, smallest
 from svlib.settings import Settings, sawtooth
 from svlib.state import moved
@@ -101,23 +102,21 @@ class O2UNet(Method):
 
     def start_epoch(self, epoch: int, nets: nn.Module) -> tuple[float, int]:
         settings, memory, (selector,) = self.settings, self.memory, self.selectors
+        check_count("O2U-Net's epochs", settings.epochs, 2)  # one to rank, and one to retrain
         pretrained, ranked = settings.epochs // 5, settings.epochs // 2
         if epoch <= pretrained:
             return settings.learning_rate(1, settings.epochs), settings.batch_size
         if epoch == pretrained + 1:
             memory["weights"] = {name: w.clone() for name, w in nets.state_dict().items()}
             memory["total"] = torch.zeros(selector.num_samples)
-        else:  # the last epoch's losses, less their mean, so that every epoch counts alike
-            if epoch <= ranked + 1:
-                memory["total"] = memory["total"] + (selector.losses - selector.losses.mean()).cpu()
+        elif epoch <= ranked + 1:  # the last epoch's losses, less their mean
+            memory["total"] += (selector.losses - selector.losses.mean()).cpu()
         if epoch <= ranked:
-            return sawtooth(
-                epoch - pretrained, settings.cycle, 0.01, 0.001
-            ), settings.o2u_batch_size
+            lr = sawtooth(epoch - pretrained, settings.cycle, 0.01, 0.001)
+            return lr, settings.o2u_batch_size
         if epoch == ranked + 1:
-            memory["keep"] = smallest(
-                memory["total"], (1 - selector.noise_rate) * selector.num_samples
-            )
+            clean_count = (1 - selector.noise_rate) * selector.num_samples
+            memory["keep"] = smallest(memory["total"], clean_count)
             nets.load_state_dict(memory.pop("weights"))
         memory["keep"] = moved(memory["keep"], next(nets.parameters()).device)
         return settings.learning_rate(epoch - ranked, settings.epochs - ranked), settings.batch_size

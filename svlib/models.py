@@ -1,8 +1,11 @@
 """The networks. Images arrive as floats from 0 to 1, shaped (N, channels, height, width)."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from math import prod
+from typing import Any
 
+import torch
 from torch import nn
 
 from svlib.checks import check_name
@@ -63,3 +66,19 @@ def build_model(name: str, shape: Sequence[int], num_classes: int) -> nn.Module:
     if name != "mlp" and (len(shape) != 3 or min(shape[:2]) < side):
         raise ValueError(f"{name} needs images of {side} pixels or more, not {shape}. Try 'mlp'.")
     return MODELS[name](shape, num_classes)
+
+
+def networks(model: Any, count: int, shape: Sequence[int], num_classes: int) -> nn.ModuleList:
+    """A run's networks, from a name, a module (which is copied) or a function that makes one."""
+    if isinstance(model, str):
+        nets: Any = nn.ModuleList(build_model(model, shape, num_classes) for _ in range(count))
+        return nets.to(memory_format=torch.channels_last)
+    if isinstance(model, nn.Module):
+        nets = nn.ModuleList(deepcopy(model) for _ in range(count))
+        for layer in nets[1:].modules():  # identical twins would never disagree
+            getattr(layer, "reset_parameters", lambda: None)()
+        return nets
+    nets = nn.ModuleList(model() for _ in range(count))
+    if count > 1 and nets[0] is nets[1]:
+        raise ValueError("model= must return a new network each time: this method trains two.")
+    return nets

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from svlib.checks import check_fraction, check_name
+from svlib.checks import as_labels, check_count, check_fraction, check_name
 
 KINDS = ("symmetric", "pair", "asymmetric", "instance")
 
@@ -28,7 +28,7 @@ def transition_matrix(noise: str, noise_rate: float, classes: int | Sequence[str
     """T for a named noise. `classes` is their number, or their names."""
     check_name("noise with a transition matrix", noise, KINDS[:3])
     check_fraction("noise_rate", noise_rate)
-    names = [str(c) for c in range(classes)] if isinstance(classes, int) else list(classes)
+    names = _names(classes)
     stay = np.eye(len(names))
     if noise == "symmetric":
         move = (1 - stay) / (len(names) - 1)  # to one of the *other* classes
@@ -37,6 +37,12 @@ def transition_matrix(noise: str, noise_rate: float, classes: int | Sequence[str
     else:
         move = stay[_look_alikes(names)]
     return (1 - noise_rate) * stay + noise_rate * move
+
+
+def _names(classes: Any) -> list[str]:
+    names = [str(name) for name in (classes if np.ndim(classes) else range(classes))]
+    check_count("The number of classes", len(names), 2)
+    return names
 
 
 def _look_alikes(names: list[str]) -> list[int]:
@@ -57,9 +63,10 @@ def add_noise(
     images: np.ndarray | None = None,
 ) -> np.ndarray:
     """A noisy copy of `labels`. `noise` is a name or a transition matrix."""
-    labels = np.asarray(labels)
-    classes = classes or int(labels.max()) + 1
-    count = classes if isinstance(classes, int) else len(classes)
+    labels = as_labels(labels)
+    classes = _names(labels.max() + 1 if classes is None else classes)
+    if labels.max() >= (count := len(classes)):
+        raise ValueError(f"There is a label {labels.max()}, but only {count} classes.")
     rng = np.random.default_rng(seed)
     if isinstance(noise, str):
         check_name("noise", noise, KINDS)
@@ -85,14 +92,14 @@ def _instance_noise(
     """Xia et al. (2020), Algorithm 2: a random projection of the pixels picks the wrong class."""
     from scipy.stats import truncnorm
 
-    if images is None:
-        raise ValueError("Instance-dependent noise depends on the images: pass images=.")
+    if images is None or len(images) != len(labels):
+        raise ValueError("Instance-dependent noise needs an image for each label: pass images=.")
     noisy = labels.copy()
     if rate == 0:
         return noisy
     chance = truncnorm.rvs(-rate / 0.1, (1 - rate) / 0.1, rate, 0.1, len(labels), random_state=rng)
     flips = rng.random(len(labels)) < chance
-    pixels = images.reshape(len(images), -1)
+    pixels = np.asarray(images).reshape(len(images), -1)
     for true in range(count):
         rows = np.flatnonzero(flips & (labels == true))
         scores = (pixels[rows] / 255) @ rng.standard_normal((pixels.shape[1], count))

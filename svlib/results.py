@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from svlib.checks import check_count
 from svlib.storage import check_format, write_atomically
 
 FORMAT = 1
@@ -62,12 +63,28 @@ def load_results(folder: str | Path = SHIPPED) -> pd.DataFrame:
     return tidy(load_records(folder))
 
 
+def _by_run(results: pd.DataFrame) -> Any:
+    """One key can have two names: with a rate of 0, every kind of noise gives the same run."""
+    return results.groupby(["key", *results.columns.intersection(RUN)], sort=False, dropna=False)
+
+
 def summarize(results: pd.DataFrame, last: int = 10) -> pd.DataFrame:
     """A row per run, with the mean of its `last` epochs, as in the paper's Tables 3 to 5."""
-    ends = results.groupby("key", sort=False).tail(last).groupby("key", sort=False)
+    check_count("last", last)
+    ends = _by_run(_by_run(results).tail(last))
     measures = results.select_dtypes(float).columns.difference(RUN, sort=False)
     summary = ends.last()
     summary[measures] = ends[measures].mean()
     if "seconds" in measures:
-        summary["seconds"] = results.groupby("key")["seconds"].sum()
+        summary["seconds"] = _by_run(results)["seconds"].sum()
     return summary.reset_index()
+
+
+def best_and_last(results: pd.DataFrame) -> pd.DataFrame:
+    """Table 2: each run's test accuracy at its `best` epoch by validation, and at its `last`."""
+    if "val_accuracy" not in results:
+        raise ValueError("'best' is chosen on a validation set, and these runs had none.")
+    runs = _by_run(results.dropna(subset="val_accuracy").reset_index(drop=True))
+    best = runs.obj["test_accuracy"][runs["val_accuracy"].idxmax()].to_numpy()
+    table = runs["test_accuracy"].last().to_frame("last")
+    return table.assign(best=best)[["best", "last"]].reset_index()

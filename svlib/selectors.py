@@ -36,7 +36,9 @@ class Selector(PerSample):
         check_count("window", window, 0)
         check_count("ramp", ramp)
         if noise_rate is None and (self.needs_noise_rate or window == 0):
-            raise ValueError(f"{type(self).__name__} keeps a fixed share, so pass noise_rate=.")
+            raise ValueError(
+                "This method needs the share of wrong labels: pass noise_rate=0.2, say."
+            )
         check_fraction("noise_rate", noise_rate or 0)
         self.window, self.noise_rate, self.ramp = int(window), float(noise_rate or 0), int(ramp)
         self.losses = torch.zeros(num_samples)  # each sample's latest loss
@@ -54,7 +56,10 @@ class Selector(PerSample):
             raise ValueError("select() needs one loss per sample: pass reduction='none'.")
         indices = self.visit(indices, losses)
         self.losses[indices] = losses = losses.detach().float()
-        return self.choose(losses, indices)
+        keep = self.choose(losses, indices)
+        if getattr(keep, "dtype", None) != torch.bool or keep.shape != losses.shape:
+            raise TypeError("choose() must return a bool tensor, with one value for each loss.")
+        return keep
 
     def select_among(self, losses: Tensor, indices: Tensor, among: Tensor) -> Tensor:
         """For Co-teaching+: vote on the whole batch, but keep only samples in the mask `among`."""

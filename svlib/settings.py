@@ -1,9 +1,9 @@
 """What a run does, and the presets that size it from a test to the paper's protocol."""
 
 from dataclasses import dataclass, fields, replace
-from numbers import Real
 from typing import Any
 
+import numpy as np
 from torch import nn
 
 from svlib import aces
@@ -43,14 +43,19 @@ class Settings:
         check_name("schedule", self.schedule, ["linear", "cyclic", "constant"])
         for field in fields(self):
             name, value = field.name, getattr(self, field.name)
-            if field.type is int or (field.type == int | None and value is not None):
-                check_count(name, value, 0 if name in ("shift", "window", "plain_epochs") else 1)
+            if isinstance(value, np.generic):  # torch, JSON and checkpoints want Python's own
+                vars(self)[name] = value = value.item()
+            if value is None and field.default is None:
+                continue
+            if field.type in (int, int | None):
+                least = {"shift": 0, "window": 0, "plain_epochs": 0}.get(name, 1)
+                check_count(name, value, least)
             elif field.type is bool and not isinstance(value, bool):
                 raise ValueError(f"{name} must be True or False, not {value!r}.")
-            elif name in ("lr", "tolerance") and not (isinstance(value, Real) and float(value) > 0):
-                raise ValueError(f"{name} must be a number above 0, not {value!r}.")
-            elif name in ("noise_rate", "jocor_lambda") and value is not None:
+            elif name in ("noise_rate", "jocor_lambda"):
                 check_fraction(name, value)
+            elif field.type is float and not (type(value) in (int, float) and 0 < value < np.inf):
+                raise ValueError(f"{name} must be a number above 0, not {value!r}.")
 
     def learning_rate(self, epoch: int, epochs: int) -> float:
         """The rate for epoch 1, 2, ... of `epochs`."""
@@ -65,8 +70,7 @@ class Settings:
         model = self.model
         if not isinstance(model, str):
             model = repr(model) if isinstance(model, nn.Module) else "a function's own model"
-        values = vars(self) | {"model": model}
-        return {k: v.item() if hasattr(v, "item") else v for k, v in values.items()}  # no NumPy
+        return vars(self) | {"model": model}
 
 
 def sawtooth(epoch: int, cycle: int, high: float, low: float) -> float:
@@ -75,10 +79,14 @@ def sawtooth(epoch: int, cycle: int, high: float, low: float) -> float:
 
 
 PRESETS = {
-    "smoke": Settings(epochs=4, train_size=512, test_size=256, window=2, ramp=2, cycle=2, plain_epochs=1),
+    "smoke": Settings(
+        epochs=4, train_size=512, test_size=256, window=2, ramp=2, cycle=2, plain_epochs=1
+    ),
     "quick": Settings(),
     "laptop": Settings(epochs=30, train_size=10_000, test_size=2_500, cycle=3),
-    "gpu": Settings(model="cnn9", epochs=60, lr=0.001, shift=4, window=6, ramp=6, cycle=6, plain_epochs=6),
+    "gpu": Settings(
+        model="cnn9", epochs=60, lr=0.001, shift=4, window=6, ramp=6, cycle=6, plain_epochs=6
+    ),
     "paper": Settings(
         model="cnn9", epochs=200, lr=0.1, schedule="cyclic", cycle=10, shift=0, flip=False,
         window=10, ramp=10, extra_pass=True, jocor_lambda=0.9, plain_epochs=20, o2u_batch_size=16,

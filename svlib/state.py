@@ -1,5 +1,6 @@
 """Bookkeeping for whatever remembers something about each sample from one epoch to the next."""
 
+from copy import deepcopy
 from typing import Any
 
 import torch
@@ -9,6 +10,8 @@ from svlib.checks import check_count
 
 
 def moved(value: Any, device: torch.device) -> Any:
+    if type(value) is dict:
+        return {key: moved(item, device) for key, item in value.items()}
     if isinstance(value, list):
         return [moved(item, device) for item in value]
     return value.to(device) if isinstance(value, Tensor) else value
@@ -35,7 +38,7 @@ class PerSample:
         if indices.shape != batch.shape[:1]:
             raise ValueError(f"A batch of {len(batch)} needs as many indices, not {indices.shape}.")
         if self.seen.device != batch.device:
-            self.load_state_dict({k: moved(v, batch.device) for k, v in vars(self).items()})
+            vars(self).update(moved(vars(self), batch.device))
         self.seen.index_fill_(0, indices, True)
         self._visits += len(indices)
         self._batches += 1
@@ -44,6 +47,8 @@ class PerSample:
     def next_epoch(self, recorded: Tensor) -> None:
         if self._batches <= 1 and self._visits < self.num_samples / 2:
             raise RuntimeError("Call end_epoch() once after each epoch, not after each batch.")
+        if 10 * self.seen.count_nonzero() < self._visits:  # labels, or places in the batch
+            raise ValueError("The same few indices recur. Pass each sample's place in the dataset.")
         check_finite(recorded, self.epoch)
         self.epoch += 1
         self._visits = self._batches = 0
@@ -52,7 +57,11 @@ class PerSample:
         return dict(vars(self))
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        if state["num_samples"] != self.num_samples:
+            raise ValueError(
+                f"This state has {state['num_samples']} samples, not {self.num_samples}."
+            )
+        vars(self).update(deepcopy(state))
 
 
 def check_finite(values: Tensor, epoch: int) -> None:

@@ -2,7 +2,6 @@
 
 import io
 import os
-import pickle
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -36,22 +35,24 @@ class Checkpoint:
         self.path, self.identity = Path(folder).expanduser() / "checkpoint.pt", identity
         self.path.parent.mkdir(parents=True, exist_ok=True)  # fail now, not after an epoch
 
-    def save(self, state: dict[str, Any]) -> None:
+    def encode(self, state: dict[str, Any]) -> bytes:
+        """Refuses whatever `load` would refuse, such as a NumPy array in a user's selector."""
         content = io.BytesIO()
         torch.save({"format": FORMAT, "identity": self.identity, "state": state}, content)
         content.seek(0)
         if unsafe := torch.serialization.get_unsafe_globals_in_checkpoint(content):
             raise TypeError(f"A checkpoint holds only tensors and plain values, not {unsafe}.")
-        write_atomically(self.path, content.getvalue())
-        for leftover in self.path.parent.glob(f"{self.path.name}.*.partial"):  # from a kill
-            leftover.unlink()
+        return content.getvalue()
+
+    def save(self, state: dict[str, Any]) -> None:
+        write_atomically(self.path, self.encode(state))
 
     def load(self) -> dict[str, Any] | None:
         if not self.path.exists():
             return None
         try:
             saved = torch.load(self.path, map_location="cpu", weights_only=True)
-        except (pickle.UnpicklingError, RuntimeError, EOFError, OSError) as error:
+        except Exception as error:  # stray bytes can raise nearly anything
             raise ValueError(f"{self.path} is damaged, or is not an svlib checkpoint.") from error
         check_format(saved, self.path, FORMAT)
         then, now = saved["identity"], self.identity
@@ -64,4 +65,6 @@ class Checkpoint:
             raise ValueError(
                 f"{self.path} is from another run: {'; '.join(changes)}. Use another folder."
             )
+        for leftover in self.path.parent.glob(f"{self.path.name}.*.partial"):  # from a kill
+            leftover.unlink(missing_ok=True)
         return saved["state"]

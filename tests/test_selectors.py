@@ -1,0 +1,112 @@
+"""Selectors in a user's own loop, and the slips that such a loop makes."""
+
+import io
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+import svlib
+from svlib.selectors import SELECTORS
+
+
+def one_epoch(selector, losses):
+    keep = [selector.select(losses[rows], rows) for rows in torch.arange(len(losses)).split(8)]
+    selector.end_epoch()
+    return torch.cat(keep)
+
+
+def test_three_added_lines_find_the_wrong_labels(blobs):
+    torch.manual_seed(0)
+    x, y, net = torch.tensor(blobs.x_train), torch.tensor(blobs.y_train), torch.nn.Linear(5, 3)
+    optimizer, kept = torch.optim.SGD(net.parameters(), 0.05), torch.zeros(100, dtype=torch.bool)
+    selector = svlib.SmallVote(num_samples=100, window=4)
+    for epoch in range(1, 9):
+        for indices in torch.randperm(100).split(20):
+            losses = F.cross_entropy(net(x[indices]), y[indices], reduction="none")
+            kept[indices] = keep = selector.select(losses, indices)
+            optimizer.zero_grad()
+            losses[keep].mean().backward()
+            optimizer.step()
+        selector.end_epoch()
+        assert kept.all() == (epoch <= 4)  # with no noise rate, the warm-up keeps everything
+    assert blobs.is_noisy[kept].mean() < 0.05 < 0.4 < kept.float().mean()
+
+
+def test_an_empty_selection_is_a_zero_loss_with_a_zero_gradient():
+    losses = torch.tensor([1.0, 2.0, 6.0], requires_grad=True)
+    assert svlib.selected_mean(losses, torch.tensor([True, False, True])) == 3.5
+    loss = svlib.selected_mean(losses, torch.zeros(3, dtype=torch.bool))
+    loss.backward()
+    assert loss == 0 and losses.grad.tolist() == [0, 0, 0]
+
+
+def test_a_sample_that_no_batch_held_stays_neutral():
+    selector = svlib.SmallVote(5, window=1)
+    selector.select(torch.tensor([4.0, 3, 2, 1]), [0, 1, 2, 3])  # as with drop_last=True
+    selector.end_epoch()
+    assert selector.global_votes.tolist() == [1, 0.75, 0.5, 0.25, 0.5]
+
+
+def test_a_window_of_zero_is_the_small_loss_criterion():
+    pair = [kind(16, 0, 0.5, 2) for kind in (svlib.SmallVote, svlib.SmallLoss)]
+    for losses in torch.rand(3, 16, generator=torch.Generator().manual_seed(0)):
+        assert one_epoch(pair[0], losses).equal(one_epoch(pair[1], losses))
+
+
+@pytest.mark.parametrize("kind", SELECTORS.values())
+def test_state_survives_a_file_and_is_not_shared(kind):
+    losses = torch.rand(4, 32, generator=torch.Generator().manual_seed(0))
+    first, loaded, copied = (kind(32, 2, 0.25) for _ in range(3))
+    for epoch in losses[:3]:
+        one_epoch(first, epoch)
+    torch.save(first.state_dict(), file := io.BytesIO())
+    loaded.load_state_dict(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
+    copied.load_state_dict(first.state_dict())
+    assert one_epoch(loaded, losses[3]).equal(one_epoch(first, losses[3]))
+    assert copied.losses.equal(losses[2])
+    with pytest.raises(ValueError, match="32 samples, not 33"):
+        kind(33, 2, 0.25).load_state_dict(first.state_dict())
+
+
+def test_state_follows_the_batch_to_its_device():
+    selector = svlib.SmallVote(16, window=1)
+    selector.extra = {"mine": torch.zeros(16)}
+    one_epoch(selector, torch.arange(16.0))
+    assert selector.select(torch.ones(4, device="meta"), [0, 1, 2, 3]).is_meta
+    assert selector.past_ranks[0].is_meta and selector.extra["mine"].is_meta
+
+
+def test_a_misplaced_end_epoch_is_named():
+    selector = svlib.SmallVote(16)
+    selector.select(torch.ones(4), range(4))
+    with pytest.raises(RuntimeError, match="not after each batch"):
+        selector.end_epoch()
+    selector.select(torch.ones(12), range(4, 16))
+    with pytest.raises(RuntimeError, match=r"end_epoch\(\) after each epoch"):
+        selector.select(torch.ones(4), range(4))
+
+
+def test_labels_passed_as_indices_are_noticed():
+    selector = svlib.SmallVote(400)
+    for labels in (torch.arange(400) % 10).split(40):
+        selector.select(torch.ones(40), labels)
+    with pytest.raises(ValueError, match="place in the dataset"):
+        selector.end_epoch()
+
+
+@pytest.mark.parametrize(
+    ("slip", "error", "words"),
+    [
+        (lambda s: s.select(torch.tensor(1.0), [0]), ValueError, "reduction='none'"),
+        (lambda s: s.select(torch.ones(3), [0, 1]), ValueError, "as many indices"),
+        (lambda s: s.end_epoch(torch.ones(3)), ValueError, "16 losses"),
+        (lambda s: one_epoch(s, torch.full((16,), torch.nan)), FloatingPointError, "NaN"),
+        (lambda s: svlib.SmallVote(16, noise_rate=40), ValueError, "40% is 0.4"),
+        (lambda s: svlib.SmallVote(range(16)), ValueError, "num_samples"),
+        (lambda s: svlib.SmallLoss(16), ValueError, "pass noise_rate="),
+    ],
+)
+def test_slips_are_named(slip, error, words):
+    with pytest.raises(error, match=words):
+        slip(svlib.SmallVote(16))
