@@ -42,6 +42,8 @@ def jobs(
     check_name("experiment", name, EXPERIMENTS)
     methods, noises, papers = EXPERIMENTS[name]
     rest = (noises, dataset or papers, seeds, preset)
+    if name == "table3":  # and a row of our own, since the paper doesn't say how far EM runs
+        return grid(methods, *rest) + grid("small-vote", *rest, tolerance=1e-6)
     if name != "table4":
         return grid(methods, *rest)
     by_window = [

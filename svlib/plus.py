@@ -15,7 +15,7 @@ from svlib.state import PerSample
 WARM_UP = 3  # epochs in which every label is believed
 MEMORY = 0.6  # the old opinion's weight in the moving average
 SHARPNESS = (0.7, 1.0, 1.2, 1.4, 1.7, 2.0)  # above 2, an early mistake can never be undone
-EM_STEPS = 8
+EM_STEPS = 9
 
 
 def posterior(q: Tensor, labels: Tensor, transition: Tensor) -> Tensor:
@@ -45,13 +45,17 @@ def fit_noise(log_q: Tensor, labels: Tensor) -> tuple[float, Tensor]:
     Fitting both at once is what tells the two apart.
     """
     guesses = torch.zeros_like(log_q).scatter_(1, log_q.argmax(1, keepdim=True), 1)
-    start, fits = count_transitions(guesses, labels), []
+    fits = []
     for sharpness in SHARPNESS:
-        q, transition = sharpen(log_q, sharpness), start
+        q, belief = sharpen(log_q, sharpness), guesses
         for _ in range(EM_STEPS):
-            transition = count_transitions(posterior(q, labels, transition), labels)
-        likelihood = (q * transition.T[labels]).sum(1).log().mean().item()
-        fits.append((likelihood, sharpness, transition))
+            transition = count_transitions(belief, labels)
+            # Take each sample's own count back out: with many classes, it would vouch for itself.
+            own = belief / (belief.sum(0) + len(transition))
+            joint = q * (transition.T[labels] - own).clamp(min=1e-9)
+            likelihood = joint.sum(1, keepdim=True)
+            belief = joint / likelihood
+        fits.append((likelihood.log().mean().item(), sharpness, transition))
     return max(fits, key=lambda fit: fit[0])[1:]
 
 

@@ -16,6 +16,7 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.svm import SVC
 
 import svlib
+from svlib import experiments
 from svlib.device import describe, pick_device
 
 SEEDS = [1, 2]
@@ -72,9 +73,9 @@ def compare(cases, epochs, columns):
 
 
 def rates():
-    """Accuracy and the estimated rate on mnist5k. The shipped results hold the other methods."""
+    """Accuracy and the estimated rate on mnist5k. The shipped results hold the other noises."""
     rows = []
-    for noise, rate in NOISES:
+    for noise, rate in [noise for noise in NOISES if noise not in experiments.NOISES]:
         for seed in SEEDS:
             data = svlib.load_dataset("mnist5k", noise, rate, seed)
             rivals = ["standard"] if rate == 0 else ["oracle", "o2u-net", "small-loss"]
