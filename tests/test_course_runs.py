@@ -11,6 +11,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import nbclient
 import nbformat
 import papermill
 import pytest
@@ -82,8 +83,7 @@ def test_blanks_fail_their_checks_and_solutions_pass_with_other_parameters(path)
         cell.metadata.tags.append("raises-exception")
     for exercise, check in zip(tagged(solved, "exercise"), tagged(solved, "check"), strict=True):
         notebook.cells += [nbformat.v4.new_code_cell(cell.source) for cell in (exercise, check)]
-    nbformat.write(notebook, "student.ipynb")
-    done = papermill.execute_notebook("student.ipynb", "done.ipynb")
+    done = nbclient.execute(notebook)
     friendly = "AssertionError: Not yet. Fill in the ... in the cell above."
     assert complaints(done) == [friendly] * blanks
 
@@ -194,11 +194,11 @@ def test_jupyterlab_runs_all_of_notebook_one(lab):
         # JupyterLab draws only the cells in view, so the window is as tall as the notebook.
         size = {"width": 1100, "height": 16000}
         page = driver.chromium.launch(executable_path=browser).new_page(viewport=size)
-        page.set_default_timeout(300_000)
+        page.set_default_timeout(120_000)
         page.goto(lab)
         page.get_by_text(re.compile(r"\| Idle")).wait_for()
-        page.get_by_role("menuitem", name="Run", exact=True).click()
-        page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+        page.locator(".lm-MenuBar").get_by_text("Run", exact=True).click()
+        page.locator(".lm-Menu").get_by_text("Run All Cells", exact=True).click()
         failure = page.locator(".jp-OutputArea [data-mime-type='application/vnd.jupyter.stderr']")
         last = page.locator(".jp-CodeCell").nth(len(code) - 1).locator(".jp-OutputArea-output")
         last.or_(failure).first.wait_for(state="attached")

@@ -8,6 +8,9 @@ import pages
 import pandas as pd
 import papermill
 from book import NOTEBOOKS, hide_progress_bars, tagged
+from traitlets.config import Config
+
+ENCRYPTED = Config(KernelManager={"transport_encryption": "auto"})  # or each kernel warns
 
 
 def demo(folder: Path, preset: str) -> None:
@@ -16,8 +19,9 @@ def demo(folder: Path, preset: str) -> None:
     fresh = {}
     for path in NOTEBOOKS[:3]:
         print(f"Running {path.name}", flush=True)
-        given = {"preset": preset}
-        fresh[path] = papermill.execute_notebook(path, folder / path.name, given, cwd=folder)
+        fresh[path] = papermill.execute_notebook(
+            path, folder / path.name, {"preset": preset}, cwd=folder, config=ENCRYPTED
+        )
     pages.build(folder, fresh)
     *caption, table = tagged(fresh[NOTEBOOKS[2]], "summary")[0].outputs
     print("\n" + "".join(part.text for part in caption))
