@@ -15,6 +15,7 @@ from svlib.state import PerSample
 WARM_UP = 3  # epochs in which every label is believed
 MEMORY = 0.6  # the old opinion's weight in the moving average
 SHARPNESS = (0.7, 1.0, 1.2, 1.4, 1.7, 2.0)  # above 2, an early mistake can never be undone
+TIE_BREAK = 0.01  # under heavy noise all fit alike, and the blunt ones lead to memorising
 EM_STEPS = 9
 
 
@@ -55,7 +56,7 @@ def fit_noise(log_q: Tensor, labels: Tensor) -> tuple[float, Tensor]:
             joint = q * (transition.T[labels] - own).clamp(min=1e-9)
             likelihood = joint.sum(1, keepdim=True)
             belief = joint / likelihood
-        fits.append((likelihood.log().mean().item(), sharpness, transition))
+        fits.append((likelihood.log().mean().item() + TIE_BREAK * sharpness, sharpness, transition))
     return max(fits, key=lambda fit: fit[0])[1:]
 
 
