@@ -5,12 +5,15 @@
 
 import argparse
 import shutil
+from functools import cache
 from pathlib import Path
+
+import pandas as pd
 
 from svlib import results
 from svlib.checks import check_name
 from svlib.settings import resolve
-from svlib.sweeps import Job, grid, run_jobs
+from svlib.sweeps import Job, grid, job_labels, run_jobs
 
 NOISES = [("symmetric", 0.2), ("symmetric", 0.4), ("pair", 0.4)]
 HUMAN_NOISES = ["aggregate", "random1", "worst"]
@@ -27,6 +30,7 @@ EXPERIMENTS = {  # name: (methods, noises, the paper's dataset)
     "table4": (["small-vote"], NOISES, "cifar10"),
     "table5": (TWO_NETWORKS + [(name, "small-vote") for name in TWO_NETWORKS], NOISES, "cifar10"),
     "cifar10n": (COMPARED, HUMAN_NOISES, "cifar10"),
+    "mnist5k": ([*COMPARED, "oracle"], NOISES, "mnist5k"),
 }
 
 
@@ -55,20 +59,49 @@ def jobs(
 
 
 def shipped_jobs() -> list[Job]:
-    cifar10 = ["fig4", "table3", "table4", "table5", "cifar10n"]
-    return [
-        *(job for name in cifar10 for job in jobs(name, "laptop")),
-        *jobs("fig5", "laptop", "cifar100-lossy"),
-        *jobs("fig3", "laptop"),
-        *grid([*COMPARED, "oracle"], NOISES, "mnist5k", [0, 1, 2], "quick"),
-    ]
+    return [job for name in EXPERIMENTS for job in _shipped_jobs(name)]
+
+
+def _shipped_jobs(name: str) -> list[Job]:
+    if name == "mnist5k":
+        return jobs(name, "quick", seeds=[0, 1, 2])
+    return (
+        []
+        if name == "table2"
+        else jobs(name, "laptop", "cifar100-lossy" if name == "fig5" else None)
+    )
+
+
+def shipped(name: str) -> pd.DataFrame:
+    """The results that ship for one figure or table. There are none for Clothing1M."""
+    wanted = pd.DataFrame(map(job_labels, _shipped_jobs(name)), columns=results.RUN)
+    return wanted.merge(_everything_shipped())
+
+
+_everything_shipped = cache(results.load_results)
+
+
+def load(
+    names: list[str], experiment: str, preset: str, seed: int, store: str
+) -> dict[str, pd.DataFrame]:
+    """For a notebook: the shipped results, unless a large preset asks to train `experiment`."""
+    check_name("experiment", experiment, ["all", *names])
+    tables = {name: shipped(name) for name in names}
+    for name in names:
+        if preset not in ("smoke", "quick") and experiment in ("all", name):
+            tables[name] = complete(run_jobs(jobs(name, preset, seeds=seed), store))
+    return tables
+
+
+def complete(table: pd.DataFrame) -> pd.DataFrame:
+    if len(errors := table["error"].dropna()):
+        raise RuntimeError(f"{len(errors)} runs failed, and the rest are stored. {errors.iloc[0]}")
+    return table
 
 
 def regenerate(store: Path, n_jobs: int) -> None:
     """Train into `store`, which resumes. The shipped files change only once every run is done."""
-    table = run_jobs(shipped_jobs(), store, n_jobs)
-    if table["error"].notna().any():
-        raise SystemExit("Some runs failed, so the shipped results are unchanged.")
+    table = complete(run_jobs(shipped_jobs(), store, n_jobs))
     for path in results.SHIPPED.glob("*.json"):
         path.unlink()
     for key in table["key"].unique():

@@ -1,0 +1,126 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import svlib
+from svlib import plus
+from svlib.audit.scratch import judge_images
+
+
+def test_posterior_by_hand():
+    transition = torch.tensor([[0.9, 0.1], [0.3, 0.7]])
+    belief = plus.posterior(torch.tensor([[0.2, 0.8]] * 2), torch.tensor([0, 1]), transition)
+    assert belief.flatten().tolist() == pytest.approx([18 / 42, 24 / 42, 2 / 58, 56 / 58])
+
+
+def test_counting_by_hand():
+    # Counts [[3, 1], [0, 4]], plus two pseudo-samples a row at the overall rate of 1/8.
+    belief, labels = torch.eye(2)[[0] * 4 + [1] * 4], torch.tensor([0] * 3 + [1] * 5)
+    expected = torch.tensor([[4.75, 1.25], [0.25, 5.75]]) / 6
+    assert torch.allclose(plus.count_transitions(belief, labels), expected)
+
+
+def test_tiny_doubts_do_not_tie():
+    doubts = plus.doubt(torch.tensor([[1, 1e-12], [1, 1e-15]]), torch.tensor([0, 0]))
+    assert doubts[0] > doubts[1] > 0
+
+
+def test_only_a_class_that_is_seldom_predicted_gets_a_head_start():
+    log_q, labels = torch.eye(2)[[0] * 9 + [1]], torch.tensor([0] * 4 + [1] * 6)
+    assert plus.head_start(log_q, labels).tolist() == [1, 3]
+
+
+@pytest.mark.parametrize(("classes", "noise", "rate"), [
+    (10, "symmetric", 0.0), (10, "symmetric", 0.3), (10, "pair", 0.3), (100, "symmetric", 0.2),
+])  # fmt: skip
+def test_a_fallible_networks_mistakes_are_not_counted_as_noise(classes, noise, rate):
+    torch.manual_seed(0)
+    log_q = (5 * torch.randn(8000, classes)).log_softmax(1)
+    true = torch.multinomial(log_q.exp(), 1)[:, 0]
+    assert (log_q.argmax(1) != true).float().mean() > 0.15
+    labels = torch.tensor(svlib.add_noise(true, noise, rate, classes=classes))
+    _, transition = plus.fit_noise(log_q, labels)
+    assert 1 - transition.diag().mean().item() == pytest.approx(rate, abs=0.04)
+
+
+@given(st.integers(1, 30), st.integers(2, 6), st.sampled_from([0, 1, 1e4]), st.integers(0, 99))
+def test_beliefs_are_probabilities_whatever_the_logits(samples, classes, scale, seed):
+    torch.manual_seed(seed)
+    method, labels = svlib.SmallVotePlus(samples, classes), torch.randint(classes, (samples,))
+    for _ in range(plus.WARM_UP + 1):
+        assert method.loss(scale * torch.randn(samples, classes), labels, range(samples)).isfinite()
+        method.end_epoch()
+    assert torch.allclose(method.belief.sum(1), torch.ones(samples))
+    assert torch.allclose(method.transition.sum(1), torch.ones(classes))
+    assert 0 <= method.noise_rate <= 1
+
+
+def test_the_warm_up_is_plain_cross_entropy():
+    logits, labels = torch.randn(6, 3), torch.tensor([0, 1, 2] * 2)
+    loss = svlib.SmallVotePlus(6, 3).loss(logits, labels, range(6))
+    assert torch.allclose(loss, torch.nn.functional.cross_entropy(logits, labels))
+
+
+def test_it_finds_the_noise_in_a_users_own_loop():
+    torch.manual_seed(0)
+    true = torch.arange(900) % 3
+    x = 5 * torch.eye(3)[true] + torch.randn(900, 3)
+    labels = torch.tensor(svlib.add_noise(true, "pair", 0.3))
+    net, method = torch.nn.Linear(3, 3), svlib.SmallVotePlus(900, 3)
+    optimizer = torch.optim.Adam(net.parameters(), 0.03)
+    for _ in range(15):
+        for rows in torch.randperm(900).split(64):
+            optimizer.zero_grad()
+            method.loss(net(x[rows]), labels[rows], rows).backward()
+            optimizer.step()
+        method.end_epoch()
+    assert method.noise_rate == pytest.approx((labels != true).float().mean().item(), abs=0.02)
+    assert (method.suggested_labels == true).float().mean() > 0.98
+    assert method.transition[0].tolist() == pytest.approx([0.7, 0.3, 0], abs=0.07)
+
+
+def test_mistakes_in_a_loop_are_named():
+    method, labels = svlib.SmallVotePlus(2, 3), torch.tensor([0, 1])
+    with pytest.raises(ValueError, match="3 logits"):
+        method.loss(torch.zeros(2, 4), labels, [0, 1])
+    method.loss(torch.full((2, 3), torch.nan), labels, [0, 1])
+    with pytest.raises(RuntimeError, match="end_epoch"):
+        method.loss(torch.zeros(2, 3), labels, [0, 1])
+    with pytest.raises(FloatingPointError, match="NaN"):
+        method.end_epoch()
+
+
+def test_it_is_the_default_and_ignores_a_stated_noise_rate():
+    data = svlib.load_dataset("mnist5k", "pair", 0.4)
+    default = svlib.train(data, preset="smoke")
+    told = svlib.train(data, "small-vote+", "smoke", noise_rate=0.9)
+    assert default.selector.scores.equal(told.selector.scores)
+
+
+def test_digits_are_judged_and_unlabelled_ones_get_a_suggestion():
+    data = svlib.load_dataset("mnist5k", "symmetric", 0.1, train_size=1500)
+    labels = np.where(np.arange(1500) < 100, -1, data.y_train)
+    guesses = judge_images(data.x_train, labels, 10).argmax(1)
+    assert (guesses == data.y_true)[:100].mean() > 0.85
+    assert (guesses == data.y_true)[100:].mean() > 0.97
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("noise", "rate"), [("symmetric", 0), ("symmetric", 0.7), ("pair", 0.4)])
+def test_the_rate_is_found_on_real_digits(noise, rate):
+    data = svlib.load_dataset("mnist5k", noise, rate, seed=21)
+    end = svlib.train(data, seed=21).history.iloc[-1]
+    assert end.estimated_noise_rate == pytest.approx(data.noise_rate, abs=0.03 if rate else 0.01)
+    assert end.test_accuracy > 0.92
+
+
+@pytest.mark.full
+def test_a_rare_class_is_not_flagged_wholesale():
+    data = svlib.load_dataset("mnist5k")
+    rare = np.flatnonzero(data.y_true == 7)
+    x, true = (np.delete(array, rare[8:], 0) for array in (data.x_train, data.y_true))
+    labels = svlib.add_noise(true, "symmetric", 0.1, seed=21)
+    scores = svlib.train(svlib.Data(x, labels), seed=21).selector.scores.cpu().numpy()
+    assert (scores[(true == 7) & (labels == 7)] > 0.5).mean() < 0.5
