@@ -175,7 +175,8 @@ class Run:
             losses = None
             if self.settings.extra_pass and self.selector.uses_window:
                 losses = self.method.losses(self._evaluate("train", self.forwards), self.labels)
-            extras = self.method.end_epoch(losses)
+            with hardware.reusing_memory(self.device):
+                extras = self.method.end_epoch(losses)
             self.kept = kept.cpu().numpy()
             row = {"epoch": epoch, **self._scores(fitted.cpu().numpy()), **extras}
         row |= {"train_loss": total.item() / len(steps), "lr": float(lr)}
