@@ -11,25 +11,31 @@ from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from svlib.audit.opinions import Panel
-from svlib.plus import posterior
+from svlib.audit.opinions import Clusters, Panel
+from svlib.plus import count_transitions, posterior
 
 FIT_ROWS, FIT_CELLS = 100_000, 25_000_000  # larger data is judged by a fit to a random part
-CLEAN_PRIOR = 10.0  # as if this many more labels were known to be right
-SPREAD = 0.5  # how far a cell of T strays from the overall noise rate, in log-odds
+CLEAN_PRIOR = 6.0  # as if this many more labels were known to be right
 WEIGHT_DECAY, BIAS_DECAY = 0.02, 10.0
+EMBEDDING_WIDTH = 128  # this many columns, all numbers, are taken for a network's features
 
 
 class Judge:
     def __init__(self, categorical: np.ndarray, seed: int = 0) -> None:
         self.panel, self.seed = Panel(categorical, seed), seed
+        self.embeddings = len(categorical) >= EMBEDDING_WIDTH and not categorical.any()
+        self.clusters: Clusters | None = None
 
     def fit(self, x: np.ndarray, codes: np.ndarray) -> np.ndarray:
         """Returns the belief in each true class. A code of -1 is a row with no label."""
         rows, belief = self._sample(codes), np.empty((len(x), codes.max() + 1), np.float32)
         opinions = self.panel.fit(x[rows], codes[rows])
         self.weights, self.bias, transition = fit_blend(opinions, codes[rows])
-        belief[rows] = blend(opinions, self.weights, self.bias)
+        q = blend(opinions, self.weights, self.bias)
+        if self.embeddings and (clusters := Clusters(x[rows], q.argmax(1), self.seed)).strength:
+            self.clusters, q = clusters, clusters.sharpen(x[rows], q)
+            transition = recount(q, codes[rows], transition)
+        belief[rows] = q
         for part in chunks(np.setdiff1d(np.arange(len(x)), rows)):
             belief[part] = self.predict(x[part])
         for part in chunks(np.flatnonzero(codes >= 0)):
@@ -39,7 +45,8 @@ class Judge:
     def predict(self, x: np.ndarray) -> np.ndarray:
         """q: the probability of each true class, for rows that the fit has not seen."""
         opinions = (self.panel.predict(part) for part in chunks(x))
-        return np.concatenate([blend(part, self.weights, self.bias) for part in opinions])
+        q = np.concatenate([blend(part, self.weights, self.bias) for part in opinions])
+        return self.clusters.sharpen(x, q) if self.clusters else q
 
     def _sample(self, codes: np.ndarray) -> np.ndarray:
         rows = np.random.default_rng(self.seed).permutation(np.flatnonzero(codes >= 0))
@@ -56,6 +63,14 @@ def blend(opinions: np.ndarray, weights: np.ndarray, bias: np.ndarray) -> np.nda
     return softmax(logits, 1) + 1e-20  # no class is quite impossible
 
 
+def recount(q: np.ndarray, codes: np.ndarray, transition: np.ndarray) -> np.ndarray:
+    """T again, by a few steps of EM, after q has changed."""
+    opinion, labels, matrix = torch.tensor(q), torch.tensor(codes), torch.tensor(transition)
+    for _ in range(5):
+        matrix = count_transitions(posterior(opinion, labels, matrix), labels)
+    return matrix.numpy()
+
+
 def fit_blend(opinions: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The weights and bias of q, and T[true, given], under which the labels are likeliest."""
     models, rows, classes = opinions.shape
@@ -65,7 +80,8 @@ def fit_blend(opinions: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.n
     usual = np.log(share / (1 - share[:, None]))
     known = eye * CLEAN_PRIOR / classes
     sizes = [models, classes, 1, classes**2]
-    decay = np.repeat([WEIGHT_DECAY, BIAS_DECAY, 0, SPREAD**-2], sizes)
+    spread = np.clip(np.log(classes) / 3, 0.5, 1)  # of T's cells around the rate, in log-odds
+    decay = np.repeat([WEIGHT_DECAY, BIAS_DECAY, 0, spread**-2], sizes)
 
     def unpack(theta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         weights, bias, rate, cells = np.split(theta, np.cumsum(sizes[:-1]))
@@ -74,21 +90,19 @@ def fit_blend(opinions: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.n
     def loss_and_gradient(theta: np.ndarray) -> tuple[float, np.ndarray]:
         weights, bias, transition = unpack(theta)
         q = blend(opinions, weights, bias)
-        joint = q * transition.T.astype(np.float32)[codes]
+        joint = q * transition.T.astype(q.dtype)[codes]
         likelihood = joint.sum(1, keepdims=True)
         belief = joint / likelihood
         counts = (by_label @ belief).T + known
         d_logits = q - belief
         d_cells = (1 - eye) * (counts.sum(1, keepdims=True) * transition - counts)
         gradient = np.r_[np.tensordot(opinions, d_logits), d_logits.sum(0), d_cells.sum()]
-        loss = (
-            -np.log(likelihood).sum(dtype=float) - known[0, 0] * np.log(transition.diagonal()).sum()
-        )
+        loss = -np.log(likelihood).sum(dtype=float) - (known * np.log(transition)).sum()
         return loss + decay @ theta**2 / 2, np.r_[gradient, d_cells.ravel()] + decay * theta
 
     # Start sharp and noisy: from a blunt q, "no noise at all" is a trap.
     start = np.repeat([20 / models, 0, -1.5, 0], sizes)
-    bounds = np.repeat([[0, 200], [-20, 20], [-15, 2], [-15, 15]], sizes, axis=0)
+    bounds = np.repeat([[0, np.inf], [-20, 20], [-15, 2], [-15, 15]], sizes, axis=0)
     options = {"maxiter": 100, "ftol": 1e-7}
     fit = minimize(loss_and_gradient, start, jac=True, bounds=bounds, options=options)
     return unpack(fit.x)

@@ -10,6 +10,8 @@ from scipy.linalg import cholesky, solve_triangular
 from sklearn.decomposition import PCA
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import normalize
 
 ONE_HOT = 48  # the commonest values of a category get an axis each
 MAX_WIDTH = 1024  # wider tables are cut to their principal components
@@ -73,7 +75,7 @@ class Panel:
     def _grow(self, x: np.ndarray, codes: np.ndarray) -> np.ndarray:
         rows, columns = x.shape
         forest = ExtraTreesClassifier(
-            n_estimators=100, bootstrap=True, oob_score=lambda *_: 0.0, random_state=self.seed,
+            n_estimators=100, bootstrap=True, oob_score=True, random_state=self.seed,
             max_samples=20_000 if rows > 20_000 else None, min_samples_leaf=2,
             max_features=0.6 if columns < 10 else 0.33 if columns < 100 else "sqrt",
         )  # fmt: skip
@@ -98,3 +100,30 @@ class Panel:
     def _bend(self, points: np.ndarray) -> np.ndarray:
         likeness = rbf_kernel(points, self.landmarks.astype(points.dtype), gamma=self.gamma)
         return solve_triangular(self.root, likeness.T, lower=True, overwrite_b=True).T
+
+
+class Clusters:
+    """Where embeddings form a cluster for each class, a sample's neighbours settle its class.
+
+    People mislabel some kinds of picture more than others, which the likelihood takes for overlap.
+    Well-parted clusters show that there is little overlap, without asking the labels.
+    """
+
+    def __init__(self, x: np.ndarray, guesses: np.ndarray, seed: int) -> None:
+        rows = np.random.default_rng(seed).permutation(len(x))[:5_000]  # so that time stays linear
+        self.search = NearestNeighbors(n_neighbors=min(11, len(rows))).fit(normalize(x[rows]))
+        self.guesses = guesses[rows]
+        agreement = np.mean(self._ask(x[rows]) == self.guesses[:, None])
+        chance = np.square(np.bincount(self.guesses) / len(rows)).sum()
+        kappa = (agreement - chance) / (1 - chance + 1e-9)
+        self.strength = 3 * float(np.clip((kappa - 0.8) / 0.1, 0, 1))  # log-odds, if all agree
+
+    def _ask(self, x: np.ndarray) -> np.ndarray:
+        nearest = self.search.kneighbors(normalize(x.astype(np.float32)), return_distance=False)
+        return self.guesses[nearest[:, 1:]]  # the very nearest may be the row itself
+
+    def sharpen(self, x: np.ndarray, q: np.ndarray) -> np.ndarray:
+        q, votes = q.copy(), self._ask(x)
+        for vote in votes.T:
+            q[np.arange(len(q)), vote] *= np.exp(self.strength / votes.shape[1])
+        return q / q.sum(1, keepdims=True)

@@ -86,7 +86,9 @@ def read_review(
                 f"Row {number} of {path} is about sample {key!r}, labelled {before!r}, which this "
                 "report doesn't have. Pass the report that the file was written from."
             )
-        matches = [after] if after in classes else [k for k in classes if plain(k) == plain(after)]
+        matches = (
+            [after] if after in classes else [k for k in classes if _alike(k, classes[k], after)]
+        )
         if len(matches) != 1:
             raise ValueError(
                 f"Row {number} of {path} says {after!r}, which is none of the classes "
@@ -104,6 +106,10 @@ def as_text(value: Any) -> str:
     text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
     forbidden = "[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]"
     return re.sub(forbidden, lambda match: ascii(match[0])[1:-1], text)[:32_767]
+
+
+def _alike(shown: str, name: Any, typed: str) -> bool:
+    return plain(typed) in (plain(shown), plain(str(name)))  # FALSE for False, 1.0 for 1
 
 
 def _cell(sheet: Any, value: Any) -> Any:

@@ -26,14 +26,17 @@ def read_table(path: str | Path, label: Any) -> pd.DataFrame:
         table = pd.read_csv(
             path, sep=separator, skiprows=skip, encoding="utf-8-sig", index_col=False,
             decimal="," if separator == ";" else ".", low_memory=False,
-            converters={names.index(label): lambda text: text if text.strip() else None},
+            converters={names.index(label): lambda text: "'" + text},  # or pandas drops NA
         )  # fmt: skip
     except UnicodeDecodeError as error:
         raise ValueError(
             f"{path} is not UTF-8 text. Save it as 'CSV UTF-8', or read it with pandas "
             "(read_csv with its encoding, or read_excel) and pass the DataFrame."
         ) from error
-    table = table.rename(columns=str.strip).dropna(how="all").reset_index(drop=True)
+    table = table.rename(columns=str.strip)
+    labels = table[label].astype(object).str[1:]
+    table[label] = labels.mask(labels.str.strip() == "")
+    table = table.dropna(how="all").reset_index(drop=True)
     for name in table.columns.drop(label):
         if (numbers := as_numbers(table[name], comma=separator == ";")) is not None:
             table[name] = numbers
