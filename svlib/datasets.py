@@ -78,10 +78,11 @@ def load_dataset(
 
 def _original(name: str) -> Data:
     if (path := data_folder() / f"{name}.npz").exists():
+        keys = ("x_train", "y_train", "x_test", "y_test")
         with np.load(path) as file:
-            if missing := [k for k in ("x_train", "y_train", "x_test", "y_test") if k not in file]:
+            if missing := [key for key in keys if key not in file]:
                 raise ValueError(f"{path} lacks the arrays {', '.join(missing)}.")
-            arrays = file["x_train"], file["y_train"], file["x_test"], file["y_test"]
+            arrays = tuple(file[key] for key in keys)
             names = file.get("class_names", ())
     elif name == "clothing1m":
         return _clothing1m(data_folder() / name)

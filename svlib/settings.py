@@ -104,7 +104,7 @@ def resolve(preset: str, dataset: str = "", **overrides: Any) -> Settings:
     check_name("preset", preset, PRESETS)
     for name in overrides:
         check_name("setting", name, vars(PRESETS[preset]))
-    special = {"model": "resnet18"} if dataset == "clothing1m" else {}
+    special: dict[str, Any] = {"model": "resnet18"} if dataset == "clothing1m" else {}
     if preset == "paper":
         special |= _PAPER_BY_DATASET.get(dataset.removesuffix("-lossy").removesuffix("5k"), {})
     return replace(PRESETS[preset], **(special | overrides))

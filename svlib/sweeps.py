@@ -89,7 +89,7 @@ def run_jobs(
         raise ValueError(f"{folder} holds the results that ship with svlib. Choose another store.")
     for job in jobs:  # a slip in the last job should not wait for the first hundred
         _check(job)
-    Parallel(n_jobs)([delayed(pick_device)(device)])  # on a worker: the GPUs may all be there
+    Parallel(n_jobs, prefer="threads")([delayed(pick_device)(device)])  # on the cluster, if any
     if folder:
         folder.mkdir(parents=True, exist_ok=True)
     stored = {record["key"]: record for record in results.load_records(folder)} if folder else {}

@@ -47,15 +47,16 @@ def test_a_dask_worker_killed_midway_loses_nothing(tmp_path, monkeypatch):
     assert set(svlib.load_results(tmp_path).key) == set(table.key)
 
 
-def test_local_workers_give_the_table_that_one_process_gives():
+def test_local_workers_give_the_table_that_one_process_gives(monkeypatch):
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
         alone = svlib.sweep(**GRID, store=None)
     finally:
         torch.set_num_threads(threads)
-    with joblib.parallel_config("loky", inner_max_num_threads=1):
-        shared = svlib.sweep(**GRID, store=None, n_jobs=2)
+    for library in ("OMP", "MKL"):  # the number of threads changes the rounding
+        monkeypatch.setenv(f"{library}_NUM_THREADS", "1")
+    shared = svlib.sweep(**GRID, store=None, n_jobs=2)
     pd.testing.assert_frame_equal(alone.drop(columns="seconds"), shared.drop(columns="seconds"))
 
 
