@@ -215,6 +215,18 @@ def test_numbers_in_any_spelling(cents, comma, grouped):
     assert as_numbers(pd.Series(words)).tolist() == pytest.approx([n / 100 for n in cents])
 
 
+@pytest.mark.parametrize(
+    ("words", "numbers"),
+    [
+        (["(1.5)", "2.5-", "$1,200.00"], [-1.5, -2.5, 1200]),
+        ([True, " FALSE", "true"], [1, 0, 1]),
+        (["1970-01-02", "1970-01-01 00:01"], [86_400, 60]),
+    ],
+)
+def test_other_things_that_are_numbers(words, numbers):
+    assert as_numbers(pd.Series(words)).tolist() == numbers
+
+
 def test_new_rows_may_have_new_categories_and_gaps():
     encoder = TableEncoder(pd.DataFrame({"kind": list("aabbb"), "size": [1, 2, 3, 4, 5]}))
     x = encoder.transform(pd.DataFrame({"kind": ["b", "z", None], "size": [3, None, 3]}))

@@ -4,6 +4,7 @@ import warnings
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -30,7 +31,7 @@ def as_array(values: Any) -> np.ndarray:
 
 def plain(text: str) -> str:
     """The text without its case and spaces."""
-    return "".join(text.split()).casefold()
+    return "".join(normalize("NFKC", text).split()).casefold()
 
 
 def encode_labels(y: Any, index: pd.Index) -> Labels:

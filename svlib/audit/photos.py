@@ -110,9 +110,9 @@ def load_backbone(name: str) -> tuple[Any, int]:
     """The pretrained network without its head, and the side of the images that it takes."""
     import timm
 
-    small = {"img_size": DINO_SIDE} if "dinov2" in name else {}
+    small: dict[str, Any] = {"img_size": DINO_SIDE} if "dinov2" in name else {}
     try:
-        model = timm.create_model(name, pretrained=True, num_classes=0, **small)
+        model: Any = timm.create_model(name, pretrained=True, num_classes=0, **small)
     except Exception as error:  # timm, the hub and its HTTP client each have their own
         raise RuntimeError(
             f"Could not load the pretrained weights of {name!r} ({error}). Pass another timm name, "

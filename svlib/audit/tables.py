@@ -96,9 +96,13 @@ def as_numbers(column: pd.Series, comma: bool = False, share: float = 0.9) -> pd
     if isinstance(column.dtype, pd.CategoricalDtype):
         return None
     codes, words = _words(column)
+    if len(words) and words.str.match(r"\d{4}-\d\d-\d\d").all():
+        return as_numbers(pd.to_datetime(column, format="ISO8601", utc=True, errors="coerce"))
     words = words.str.replace(r"[\s'’$€£%]", "", regex=True).str.replace("−", "-")
-    readings = []
-    for point, group in [",.", ".,"] if comma else [".,", ",."]:  # the first wins a tie: 1,234
+    words = words.str.replace(r"^\((.+)\)$|^(.+)-$", r"-\1\2", regex=True)  # accountants' negatives
+    words = words.str.lower().str.replace("true", "1").str.replace("false", "0")
+    readings, styles = [], [(".", ","), (",", ".")][:: -1 if comma else 1]
+    for point, group in styles:  # the first wins a tie, as for 1,234
         grouped = words.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}([{group}]\d{{3}})+([{point}]\d*)?")
         bare = words.where(~grouped, words.str.replace(group, ""))
         bare = bare.mask(bare.str.contains(group, regex=False)).str.replace(point, ".")
