@@ -1,5 +1,6 @@
 """The course's figures, in one colour-blind-safe palette. Nothing below this imports matplotlib."""
 
+import warnings
 from collections.abc import Sequence
 from math import ceil
 from typing import Any
@@ -39,6 +40,7 @@ def use_style() -> None:
     }
     sns.set_theme("notebook", "ticks", font_scale=0.85, rc=sizes | layout)
     plt.rcParams.update({"axes.spines.top": False, "axes.spines.right": False})
+    warnings.filterwarnings("ignore", 'Creating legend with loc="best"')  # on any busy machine
 
 
 def panels(title: str, columns: int = 1, rows: int = 1, height: float = 3.2, **shared: Any) -> Any:

@@ -46,7 +46,8 @@ def fit_noise(log_q: Tensor, labels: Tensor) -> tuple[float, Tensor]:
     Fitting both at once is what tells the two apart.
     """
     guesses = torch.zeros_like(log_q).scatter_(1, log_q.argmax(1, keepdim=True), 1)
-    fits = []
+    # A small set is memorised sooner, which flatters the blunt fits more.
+    fits, lean = [], TIE_BREAK * min(max(4000 / len(labels), 1), 4)
     for sharpness in SHARPNESS:
         q, belief = sharpen(log_q, sharpness), guesses
         for _ in range(EM_STEPS):
@@ -56,7 +57,7 @@ def fit_noise(log_q: Tensor, labels: Tensor) -> tuple[float, Tensor]:
             joint = q * (transition.T[labels] - own).clamp(min=1e-9)
             likelihood = joint.sum(1, keepdim=True)
             belief = joint / likelihood
-        fits.append((likelihood.log().mean().item() + TIE_BREAK * sharpness, sharpness, transition))
+        fits.append((likelihood.log().mean().item() + lean * sharpness, sharpness, transition))
     return max(fits, key=lambda fit: fit[0])[1:]
 
 

@@ -36,7 +36,8 @@ def scale(results: pd.DataFrame) -> str:
     name = first["dataset"].replace("-lossy", " (JPEG copy)")
     return (
         f"{name}, {f'{size:,}' if size else 'all'} training images, {first['model']}, "
-        f"{results['epoch'].max()} epochs (preset {first['preset']}), seed {seeds}, {first['hardware']}"
+        f"{results['epoch'].max()} epochs (preset {first['preset']}), seed {seeds},\n"
+        f"on {first['hardware']}"
     )
 
 

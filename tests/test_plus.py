@@ -78,7 +78,8 @@ def test_it_finds_the_noise_in_a_users_own_loop():
         method.end_epoch()
     assert method.noise_rate == pytest.approx((labels != true).float().mean().item(), abs=0.02)
     assert (method.suggested_labels == true).float().mean() > 0.98
-    assert method.transition[0].tolist() == pytest.approx([0.7, 0.3, 0], abs=0.07)
+    happened = labels[true == 0].bincount(minlength=3) / 300
+    assert torch.allclose(method.transition[0], happened, atol=0.03)
 
 
 def test_mistakes_in_a_loop_are_named():
