@@ -91,7 +91,7 @@ def test_blanks_fail_their_checks_and_solutions_pass_with_other_parameters(path)
 @pytest.mark.parametrize(
     ("file", "right", "wrong", "notebook"),
     [
-        ("selectors.py", "return self.choose(", "return ~self.choose(", 1),
+        ("selectors.py", " self.choose(", " ~self.choose(", 1),
         ("hvs.py", "return global_votes + ", "return ", 2),
         ("selectors.py", "votes <= self.threshold", "votes > self.threshold", 3),
     ],
