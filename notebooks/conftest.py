@@ -1,9 +1,17 @@
-"""nbval compares stderr too, so the notebooks' kernels must have nothing to say there."""
+"""Make the notebooks print under nbval just what they print in Jupyter."""
 
 import os
+import re
 
 import matplotlib.font_manager  # noqa: F401  The first import on a machine announces a font cache.
 
-os.environ["TQDM_DISABLE"] = "1"
+os.environ["TQDM_DISABLE"] = "1"  # nbval compares stderr too
 
 collect_ignore = ["exercises"]  # their checks fail until a student fills in the blanks
+
+
+def pytest_collection_modifyitems(items):
+    """IPython looks in its history for the `;` that hides a cell's value, and nbval keeps none."""
+    for item in items:
+        if hasattr(item, "cell") and re.search(r";\s*(#.*)?\Z", item.cell.source):
+            item.cell.source += "\npass"
