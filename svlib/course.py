@@ -1,6 +1,7 @@
 """What every notebook needs: checked parameters, checked claims and checked exercises."""
 
 import ast
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -48,10 +49,8 @@ def _like(default: Any, value: Any, name: str) -> Any:
     """`value` in the type of `default`: papermill passes "false" and "1e-3" as text."""
     kind = type(default)
     if isinstance(value, str) and kind in (bool, int, float):
-        try:
+        with suppress(ValueError, SyntaxError):  # refused below
             value = ast.literal_eval(value.capitalize())
-        except (ValueError, SyntaxError):
-            pass  # refused below
     if (kind is float and type(value) is int) or (kind is str and type(value) in (int, float)):
         value = kind(value)
     if default is not None and type(value) is not kind:

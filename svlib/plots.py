@@ -22,7 +22,8 @@ COLOURS = {  # from the palettes of Okabe and Ito, and of Paul Tol
 DASHES = {"oracle": ":", "standard": "--", "co-teaching+": "-.", "o2u-net": "-."}
 MEASURES = {
     "test_accuracy": "test accuracy", "label_f1": "label F1", "noisy_f1": "noisy-class F1",
-    "kept_fraction": "share kept", "label_precision": "label precision", "label_recall": "label recall",
+    "kept_fraction": "share kept", "label_precision": "label precision",
+    "label_recall": "label recall",
 }  # fmt: skip
 
 
@@ -79,11 +80,11 @@ def transition(
 ) -> None:
     """A transition matrix, in percent where there is room. Cells under 0.5% stay blank."""
     small = len(names) <= 14
-    text = np.where(matrix >= 0.005, np.char.mod("%.0f", np.nan_to_num(matrix) * 100), "")
+    text = np.where(matrix > 0.005, np.char.mod("%.0f", np.nan_to_num(matrix) * 100), "")
     ticks: Any = [name.replace("$", r"\$") for name in names] if small else False
     sns.heatmap(
-        matrix, vmin=0, vmax=vmax, cmap="Greys", cbar=False, square=True, annot=text if small else None,
-        fmt="", annot_kws={"size": 7}, xticklabels=ticks, yticklabels=ticks, ax=ax,
+        matrix, vmin=0, vmax=vmax, cmap="Greys", cbar=False, square=True, ax=ax, fmt="",
+        annot=text if small else None, annot_kws={"size": 7}, xticklabels=ticks, yticklabels=ticks,
     )  # fmt: skip
     ax.tick_params(axis="y", rotation=0)
     ax.set(xlabel="given label", ylabel="true class", title=title)

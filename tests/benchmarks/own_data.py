@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -118,6 +119,7 @@ def photos(options):
 
 def cifar10n(options):
     show("labels", "wrong", "our estimate", "our F1", "cleanlab's F1", header=True)
+    warnings.filterwarnings("ignore", category=FutureWarning)  # scikit-learn renames its arguments
     features, rows = None, slice(options.images)
     for noise in ["aggregate", "random1", "worst"]:
         data = svlib.load_dataset("cifar10", noise=noise)
