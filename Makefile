@@ -31,7 +31,7 @@ test: $(COURSE) ## the unit tests, then every notebook against its stored output
 test-full: $(DEV) ## the slow tests that `make test` leaves out
 	$(PY) -m pytest -m "full and not hosted"
 
-test-hosted: $(DEV) ## notebooks 2 to 8 in environments like Colab's and Binder's
+test-hosted: $(DEV) ## every notebook in environments like Colab's and Binder's
 	$(PY) -m pytest -m hosted -rP
 
 lint: $(DEV) ## ruff on all code and notebooks, mypy on svlib

@@ -50,12 +50,10 @@ def jobs(
         return grid(methods, *rest) + grid("small-vote", *rest, tolerance=1e-6)
     if name != "table4":
         return grid(methods, *rest)
-    by_window = [
-        job
-        for c in windows(preset)[1:]
-        for job in grid(methods, *rest, **({} if c == resolve(preset).window else {"window": c}))
-    ]
-    return grid("small-loss", *rest) + by_window  # C = 0 is the local vote alone, with no ACES
+    found = grid("small-loss", *rest)  # C = 0 is the local vote alone, with no ACES
+    for window in windows(preset)[1:]:
+        found += grid(methods, *rest, window=window)
+    return found
 
 
 def shipped_jobs() -> list[Job]:

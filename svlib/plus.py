@@ -58,7 +58,23 @@ def fit_noise(log_q: Tensor, labels: Tensor) -> tuple[float, Tensor]:
             likelihood = joint.sum(1, keepdim=True)
             belief = joint / likelihood
         fits.append((likelihood.log().mean().item() + lean * sharpness, sharpness, transition))
-    return max(fits, key=lambda fit: fit[0])[1:]
+    _, sharpness, transition = max(fits, key=lambda fit: fit[0])
+    transition = transition.maximum(plain_confusions(log_q, labels))
+    return sharpness, transition / transition.sum(1, keepdim=True)
+
+
+def plain_confusions(log_q: Tensor, labels: Tensor) -> Tensor:
+    """A floor for T: mistakes that are common even where the network is surest.
+
+    Given enough data, a network learns that a 3 is "60% 3, 40% 4". That explains the labels with
+    no noise at all, so the likelihood alone would let it stand.
+    """
+    classes, (sureness, guess) = log_q.shape[1], log_q.max(1)
+    order = sureness.argsort(descending=True, stable=True)
+    by_class = order[guess[order].argsort(stable=True)].split(guess.bincount().tolist())
+    surest = torch.cat([rows[: len(rows) // 4 + 1] for rows in by_class])
+    counted = count_transitions(F.one_hot(guess[surest], classes).to(log_q), labels[surest])
+    return counted.fill_diagonal_(0) - 0.1  # less what chance and a weak network could cause
 
 
 def head_start(log_q: Tensor, labels: Tensor) -> Tensor:

@@ -24,11 +24,7 @@ COLAB = [
     "torch==2.11.0", "torchvision==0.26.0", "numpy==2.1.3", "scikit-learn==1.6.1", "pandas==2.2.3",
     "ipython==7.34.0", "ipykernel", "matplotlib", "seaborn",
 ]  # fmt: skip
-first_or_hosted = pytest.mark.parametrize(
-    "path",
-    [NOTEBOOKS[0], *(pytest.param(path, marks=pytest.mark.hosted) for path in NOTEBOOKS[1:])],
-    ids=lambda path: path.name[:2],
-)
+each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name[:2])
 
 
 @pytest.fixture(autouse=True)
@@ -75,7 +71,7 @@ def clone(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name[:2])
+@each_notebook
 def test_blanks_fail_their_checks_and_solutions_pass_with_other_parameters(path):
     notebook, solved = smoke(student_copies.student_copy(path)), read(path)
     blanks = len(tagged(notebook, "check"))
@@ -234,7 +230,8 @@ def colab(environments):
     return python
 
 
-@first_or_hosted
+@pytest.mark.hosted
+@each_notebook
 def test_on_colabs_versions_the_file_alone_installs_and_runs(path, colab, clone, monkeypatch):
     def installed():
         return set(run(colab, "-m", "pip", "list", "--format=freeze").split())
@@ -261,7 +258,8 @@ def binder(environments, clone):
     return python
 
 
-@first_or_hosted
+@pytest.mark.hosted
+@each_notebook
 def test_on_binders_files_it_runs_within_two_gigabytes(path, binder, clone, tmp_path):
     psutil = pytest.importorskip("psutil")
     command = [clone / "binder/start", binder, "-m", "papermill", path.name, tmp_path / path.name]

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 import svlib
 from svlib import plus
 from svlib.audit.scratch import judge_images
+from svlib.datasets import data_folder
 
 
 def test_posterior_by_hand():
@@ -125,3 +126,22 @@ def test_a_rare_class_is_not_flagged_wholesale():
     labels = svlib.add_noise(true, "symmetric", 0.1, seed=21)
     scores = svlib.train(svlib.Data(x, labels), seed=21).selector.scores.cpu().numpy()
     assert (scores[(true == 7) & (labels == 7)] > 0.5).mean() < 0.5
+
+
+def test_a_network_that_has_learnt_the_noise_itself_does_not_hide_it():
+    torch.manual_seed(0)
+    true = torch.arange(10_000) % 10
+    hedged = torch.tensor(svlib.transition_matrix("pair", 0.4, 10))[true].float() + 1e-4
+    log_q = (hedged.log() + 0.1 * torch.randn(10_000, 10)).log_softmax(1)
+    labels = torch.multinomial(log_q.exp(), 1)[:, 0]
+    assert plus.plain_confusions(log_q, labels)[3, 4] > 0.2
+    assert plus.plain_confusions(log_q, true).max() < 0
+
+
+@pytest.mark.full
+def test_pair_noise_is_found_when_there_is_data_enough_to_learn_it():
+    if not (data_folder() / "mnist.npz").exists():
+        pytest.skip("needs mnist.npz")
+    data = svlib.load_dataset("mnist", "pair", 0.4, train_size=10_000, test_size=500)
+    end = svlib.train(data, epochs=14).history.iloc[-1]
+    assert end.estimated_noise_rate == pytest.approx(data.noise_rate, abs=0.03)
