@@ -59,4 +59,8 @@ def rank(selector: Any, seeds: Any = (0,)) -> pd.DataFrame:
     yours = sweep([("standard", selector)], experiments.NOISES, "mnist5k", seeds, store=None)
     yours = experiments.complete(yours).assign(method="yours")
     scores = table(pd.concat([yours, stored[stored["seed"].isin(seeds)]], ignore_index=True))
-    return scores.assign(mean=scores.mean(axis=1, skipna=False)).sort_values("mean", ascending=False).round(1)
+    return (
+        scores.assign(mean=scores.mean(axis=1, skipna=False))
+        .sort_values("mean", ascending=False)
+        .round(1)
+    )
