@@ -7,17 +7,17 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
-    "data": ["Data"],
-    "datasets": ["load_dataset"],
+    "data.dataset": ["Data"],
+    "data.catalogue": ["load_dataset"],
     "noise": ["add_noise", "transition_matrix"],
     "models": ["build_model"],
     "selectors": ["Selector", "SmallLoss", "GlobalVote", "HierarchicalVote", "SmallVote"],
-    "methods": ["selected_mean"],
-    "plus": ["SmallVotePlus"],
+    "methods.base": ["selected_mean"],
+    "methods.plus": ["SmallVotePlus"],
     "settings": ["PRESETS", "Settings"],
     "trainer": ["Run", "train"],
     "results": ["load_results", "summarize", "best_and_last"],
-    "sweeps": ["sweep"],
+    "experiments.sweeps": ["sweep"],
     "audit": [
         "find_label_errors", "SmallVoteClassifier", "confused_classes", "plot_suspects",
         "read_review", "write_review",
@@ -27,6 +27,8 @@ __all__ = [name for names in _HOMES.values() for name in names]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return import_module("svlib.course.plots")
     for home, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"svlib.{home}"), name)

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from svlib.checks import check_name
+from svlib.runtime.checks import check_name
 
 
 def small_cnn(shape: Sequence[int], num_classes: int) -> nn.Module:

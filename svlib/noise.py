@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from svlib.checks import as_labels, check_count, check_fraction, check_name
+from svlib.runtime.checks import as_labels, check_count, check_fraction, check_name
 
 KINDS = ("symmetric", "pair", "asymmetric", "instance")
 

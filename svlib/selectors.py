@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from svlib import aces, hvs
-from svlib.checks import check_count, check_fraction
-from svlib.state import PerSample
+from svlib.runtime.checks import check_count, check_fraction
+from svlib.runtime.state import PerSample
 
 
 def clean_rate(noise_rate: float, epoch: int, ramp: int) -> float:

@@ -7,8 +7,8 @@ import numpy as np
 from torch import nn
 
 from svlib import aces
-from svlib.checks import check_count, check_fraction, check_name
 from svlib.models import MODELS
+from svlib.runtime.checks import check_count, check_fraction, check_name
 
 
 @dataclass(frozen=True)

@@ -11,15 +11,16 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from svlib import batches, metrics, models
-from svlib import device as hardware
-from svlib.checks import check_count
-from svlib.data import Data
-from svlib.registry import DEFAULT, METHODS, build_method
+from svlib import metrics, models
+from svlib.data import batches
+from svlib.data.dataset import Data
+from svlib.methods.registry import DEFAULT, METHODS, build_method
+from svlib.runtime import device as hardware
+from svlib.runtime.checkpoints import Checkpoint
+from svlib.runtime.checks import check_count
+from svlib.runtime.state import check_finite
 from svlib.selectors import Selector
 from svlib.settings import Settings, resolve
-from svlib.state import check_finite
-from svlib.storage import Checkpoint
 
 _BAR = "{l_bar}{bar}| epoch {n:.2f}/{total} [{elapsed}<{remaining}{postfix}]"
 _SAVED = ("nets", "optimizer", "scaler", "method")

@@ -12,7 +12,7 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 from svlib.audit.opinions import Clusters, Panel
-from svlib.plus import count_transitions, posterior
+from svlib.methods.noise_model import count_transitions, posterior
 
 FIT_ROWS, FIT_CELLS = 100_000, 25_000_000  # larger data is judged by a fit to a random part
 CLEAN_PRIOR = 6.0  # as if this many more labels were known to be right

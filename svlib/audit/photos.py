@@ -13,8 +13,8 @@ from PIL import Image
 from tqdm import tqdm
 
 from svlib.audit.labels import as_array
-from svlib.device import autocast, pick_device
-from svlib.files import read_image
+from svlib.data.images import read_image
+from svlib.runtime.device import autocast, pick_device
 
 BACKBONE = "vit_small_patch14_dinov2.lvd142m"
 DINO_SIDE = 168  # its own 518 pixels would cost fifteen times as much

@@ -66,7 +66,7 @@ def most_suspect(report: pd.DataFrame, count: int) -> pd.DataFrame:
 
 def plot_suspects(report: pd.DataFrame, images: Any, count: int = 24) -> Any:
     """A gallery of the most suspect images. `images` is what `find_label_errors` was given."""
-    from svlib import plots
+    from svlib.course import plots
 
     source = Folder(images) if isinstance(images, str | Path) else Pictures(images)
     top = most_suspect(report, count)

@@ -5,8 +5,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from svlib import plus
-from svlib.data import Data
+from svlib.data.dataset import Data
+from svlib.methods import noise_model
 from svlib.trainer import train
 
 NEIGHBOURS = 20
@@ -41,9 +41,11 @@ def judge_images(
 
 def _belief(log_q: Tensor, given: Tensor, known: np.ndarray) -> Tensor:
     log_q = log_q.double()  # a good dataset's doubts are tiny, and must still be ranked
-    sharpness, transition = plus.fit_noise(log_q[known], given)
-    q = plus.sharpen(log_q, sharpness)
-    q[known] = plus.posterior(q[known] * plus.head_start(log_q[known], given), given, transition)
+    sharpness, transition = noise_model.fit_noise(log_q[known], given)
+    q = noise_model.sharpen(log_q, sharpness)
+    q[known] = noise_model.posterior(
+        q[known] * noise_model.head_start(log_q[known], given), given, transition
+    )
     return q
 
 

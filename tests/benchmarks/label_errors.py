@@ -17,7 +17,7 @@ from sklearn.svm import SVC
 
 import svlib
 from svlib import experiments
-from svlib.device import describe, pick_device
+from svlib.runtime.device import describe, pick_device
 
 SEEDS = [1, 2]
 NOISES = [("symmetric", rate) for rate in (0, 0.05, 0.2, 0.4, 0.7)] + [("pair", 0.2), ("pair", 0.4)]

@@ -19,8 +19,8 @@ from stopwatch import in_fresh_process, interleaved, made_up, photographs, table
 
 import svlib
 from svlib import batches, registry
-from svlib import device as hardware
-from svlib.files import ImageFiles
+from svlib.data.images import ImageFiles
+from svlib.runtime import device as hardware
 from svlib.settings import resolve
 from svlib.trainer import Run
 

@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from svlib.checks import check_count
+from svlib.runtime.checks import check_count
+from svlib.runtime.state import moved
 from svlib.selectors import Selector, smallest
 from svlib.settings import Settings, sawtooth
-from svlib.state import moved
 
 
 def selected_mean(losses: Tensor, keep: Tensor) -> Tensor:

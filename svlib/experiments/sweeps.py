@@ -17,11 +17,11 @@ from joblib import Parallel, delayed, effective_n_jobs
 from tqdm import tqdm
 
 from svlib import results
-from svlib.checks import check_count
-from svlib.datasets import check_request, load_dataset
-from svlib.device import describe, pick_device
+from svlib.data.catalogue import check_request, load_dataset
+from svlib.methods.registry import DEFAULT, pick_selector
 from svlib.noise import KINDS
-from svlib.registry import DEFAULT, pick_selector
+from svlib.runtime.checks import check_count
+from svlib.runtime.device import describe, pick_device
 from svlib.settings import Settings, resolve
 from svlib.trainer import Run, identity, train
 

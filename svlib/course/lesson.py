@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from svlib.checks import check_count, check_name
-from svlib.data import Data
-from svlib.datasets import check_request
-from svlib.plots import use_style
+from svlib.course.plots import use_style
+from svlib.data.catalogue import check_request
+from svlib.data.dataset import Data
+from svlib.runtime.checks import check_count, check_name
 from svlib.settings import PRESETS
 
 

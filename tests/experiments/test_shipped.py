@@ -5,9 +5,9 @@ import pytest
 
 import svlib
 from svlib import experiments, results, scoreboard
-from svlib.registry import METHODS
+from svlib.experiments.sweeps import job_labels
+from svlib.methods.registry import METHODS
 from svlib.settings import resolve
-from svlib.sweeps import job_labels
 
 
 def test_every_run_of_every_grid_is_shipped_once_with_todays_settings():

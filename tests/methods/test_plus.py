@@ -5,14 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import svlib
-from svlib import plus
 from svlib.audit.scratch import judge_images
-from svlib.datasets import data_folder
+from svlib.data.catalogue import data_folder
+from svlib.methods import noise_model
 
 
 def test_posterior_by_hand():
     transition = torch.tensor([[0.9, 0.1], [0.3, 0.7]])
-    belief = plus.posterior(torch.tensor([[0.2, 0.8]] * 2), torch.tensor([0, 1]), transition)
+    belief = noise_model.posterior(torch.tensor([[0.2, 0.8]] * 2), torch.tensor([0, 1]), transition)
     assert belief.flatten().tolist() == pytest.approx([18 / 42, 24 / 42, 2 / 58, 56 / 58])
 
 
@@ -20,17 +20,17 @@ def test_counting_by_hand():
     # Counts [[3, 1], [0, 4]], plus two pseudo-samples a row at the overall rate of 1/8.
     belief, labels = torch.eye(2)[[0] * 4 + [1] * 4], torch.tensor([0] * 3 + [1] * 5)
     expected = torch.tensor([[4.75, 1.25], [0.25, 5.75]]) / 6
-    assert torch.allclose(plus.count_transitions(belief, labels), expected)
+    assert torch.allclose(noise_model.count_transitions(belief, labels), expected)
 
 
 def test_tiny_doubts_do_not_tie():
-    doubts = plus.doubt(torch.tensor([[1, 1e-12], [1, 1e-15]]), torch.tensor([0, 0]))
+    doubts = noise_model.doubt(torch.tensor([[1, 1e-12], [1, 1e-15]]), torch.tensor([0, 0]))
     assert doubts[0] > doubts[1] > 0
 
 
 def test_only_a_class_that_is_seldom_predicted_gets_a_head_start():
     log_q, labels = torch.eye(2)[[0] * 9 + [1]], torch.tensor([0] * 4 + [1] * 6)
-    assert plus.head_start(log_q, labels).tolist() == [1, 3]
+    assert noise_model.head_start(log_q, labels).tolist() == [1, 3]
 
 
 @pytest.mark.parametrize(("classes", "noise", "rate"), [
@@ -42,7 +42,7 @@ def test_a_fallible_networks_mistakes_are_not_counted_as_noise(classes, noise, r
     true = torch.multinomial(log_q.exp(), 1)[:, 0]
     assert (log_q.argmax(1) != true).float().mean() > 0.15
     labels = torch.tensor(svlib.add_noise(true, noise, rate, classes=classes))
-    _, transition = plus.fit_noise(log_q, labels)
+    _, transition = noise_model.fit_noise(log_q, labels)
     assert 1 - transition.diag().mean().item() == pytest.approx(rate, abs=0.04)
 
 
@@ -134,8 +134,8 @@ def test_a_network_that_has_learnt_the_noise_itself_does_not_hide_it():
     hedged = torch.tensor(svlib.transition_matrix("pair", 0.4, 10))[true].float() + 1e-4
     log_q = (hedged.log() + 0.1 * torch.randn(10_000, 10)).log_softmax(1)
     labels = torch.multinomial(log_q.exp(), 1)[:, 0]
-    assert plus.plain_confusions(log_q, labels)[3, 4] > 0.2
-    assert plus.plain_confusions(log_q, true).max() < 0
+    assert noise_model.plain_confusions(log_q, labels)[3, 4] > 0.2
+    assert noise_model.plain_confusions(log_q, true).max() < 0
 
 
 @pytest.mark.full

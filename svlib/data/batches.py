@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from svlib.files import ImageFiles
+from svlib.data.images import ImageFiles
 
 
 def on_device(x: Any, device: torch.device) -> Tensor | ImageFiles:

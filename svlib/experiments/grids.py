@@ -11,9 +11,9 @@ from pathlib import Path
 import pandas as pd
 
 from svlib import results
-from svlib.checks import check_name
+from svlib.experiments.sweeps import Job, grid, job_labels, run_jobs
+from svlib.runtime.checks import check_name
 from svlib.settings import resolve
-from svlib.sweeps import Job, grid, job_labels, run_jobs
 
 NOISES = [("symmetric", 0.2), ("symmetric", 0.4), ("pair", 0.4)]
 HUMAN_NOISES = ["aggregate", "random1", "worst"]

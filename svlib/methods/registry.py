@@ -7,10 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from svlib.checks import check_name
-from svlib.data import Data
-from svlib.methods import CoTeaching, CoTeachingPlus, JoCoR, Method, O2UNet
-from svlib.plus import SmallVotePlus, doubt
+from svlib.data.dataset import Data
+from svlib.methods.base import CoTeaching, CoTeachingPlus, JoCoR, Method, O2UNet
+from svlib.methods.noise_model import doubt
+from svlib.methods.plus import SmallVotePlus
+from svlib.runtime.checks import check_name
 from svlib.selectors import SELECTORS, Selector, SmallVote
 from svlib.settings import Settings
 

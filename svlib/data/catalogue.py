@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 import torch
 
-from svlib.checks import check_count, check_fraction, check_name
-from svlib.data import Data
-from svlib.files import ImageFiles
+from svlib.data.dataset import Data
+from svlib.data.images import ImageFiles
 from svlib.noise import KINDS, add_noise
+from svlib.runtime.checks import check_count, check_fraction, check_name
 
 TORCHVISION = {
     "mnist": "MNIST",

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from svlib.checks import check_count
+from svlib.runtime.checks import check_count
 
 
 def moved(value: Any, device: torch.device) -> Any:

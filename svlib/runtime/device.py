@@ -14,7 +14,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from svlib.checks import check_name
+from svlib.runtime.checks import check_name
 
 _GENERATOR = RLock()  # torch has one a process, so runs in a Dask worker's threads must take turns
 

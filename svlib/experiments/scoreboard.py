@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from svlib import experiments
+from svlib.experiments.sweeps import sweep
 from svlib.results import summarize
 from svlib.settings import resolve
-from svlib.sweeps import sweep
 
 HELD, FAILED, UNTESTED = "held", "did not hold", "not tested at this scale"
 

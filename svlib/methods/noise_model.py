@@ -1,19 +1,12 @@
-"""small-vote+: weigh each given label against the network's own running opinion.
+"""The noise model: from opinions and given labels to a transition matrix and beliefs.
 
-This is ours, not the paper's. Notebook 07 derives it.
+It is ours, not the paper's, and serves small-vote+ and the audit alike. Notebook 07 derives it.
 """
-
-from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from svlib.checks import check_count
-from svlib.state import PerSample
-
-WARM_UP = 3  # epochs in which every label is believed
-MEMORY = 0.6  # the old opinion's weight in the moving average
 SHARPNESS = (0.7, 1.0, 1.2, 1.4, 1.7, 2.0)  # above 2, an early mistake can never be undone
 TIE_BREAK = 0.01  # under heavy noise all fit alike, and the blunt ones lead to memorising
 EM_STEPS = 9
@@ -89,63 +82,3 @@ def head_start(log_q: Tensor, labels: Tensor) -> Tensor:
 def doubt(belief: Tensor, labels: Tensor) -> Tensor:
     """The chance that each label is wrong. Adding up the other classes keeps tiny doubts apart."""
     return belief.scatter(1, labels[:, None], 0).sum(1).clamp(max=1)
-
-
-class SmallVotePlus(PerSample):
-    """Use `loss` in place of the cross-entropy, and call `end_epoch` after each epoch."""
-
-    uses_window = False
-
-    def __init__(self, num_samples: int, num_classes: int) -> None:
-        super().__init__(num_samples)
-        check_count("num_classes", num_classes, 2)
-        self.log_q = torch.zeros(num_samples, num_classes)  # the running opinion of each sample
-        self.labels = torch.zeros(num_samples, dtype=torch.long)
-        self.sharpness, self.transition = 1.0, torch.eye(num_classes)
-        self.head_start = torch.ones(num_classes)
-
-    def loss(self, logits: Tensor, labels: Tensor, indices: Any) -> Tensor:
-        """The cross-entropy against what we believe, rather than against the given labels."""
-        return F.cross_entropy(logits.float(), self.targets(logits, labels, indices))
-
-    def targets(self, logits: Tensor, labels: Tensor, indices: Any) -> Tensor:
-        if logits.shape[1:] != self.log_q.shape[1:] or labels.shape != logits.shape[:1]:
-            raise ValueError(
-                f"Pass {self.log_q.shape[1]} logits and one class number for each sample, not "
-                f"logits of shape {tuple(logits.shape)} and labels of {tuple(labels.shape)}."
-            )
-        indices, labels = self.visit(indices, logits), labels.long()
-        now = logits.detach().float().log_softmax(1)
-        log_q = now.lerp(self.log_q[indices], MEMORY if self.epoch > 1 else 0)
-        self.log_q[indices], self.labels[indices] = log_q, labels
-        return self.believe(log_q, labels)
-
-    def believe(self, log_q: Tensor, labels: Tensor) -> Tensor:
-        return posterior(sharpen(log_q, self.sharpness) * self.head_start, labels, self.transition)
-
-    def end_epoch(self) -> None:
-        self.next_epoch(self.log_q)
-        if self.epoch > WARM_UP:
-            # On the CPU, where sums always add up in the same order, so that a seed repeats.
-            seen = self.log_q[self.seen].cpu(), self.labels[self.seen].cpu()
-            self.sharpness, transition = fit_noise(*seen)
-            self.transition = transition.to(self.log_q.device)
-            self.head_start = head_start(*seen).to(self.log_q.device)
-
-    @property
-    def belief(self) -> Tensor:
-        """For each sample, the probability of each true class."""
-        return self.believe(self.log_q, self.labels)
-
-    @property
-    def scores(self) -> Tensor:
-        """For each sample, the probability that its given label is wrong."""
-        return doubt(self.belief, self.labels) * self.seen
-
-    @property
-    def suggested_labels(self) -> Tensor:
-        return self.belief.argmax(1)
-
-    @property
-    def noise_rate(self) -> float:
-        return self.scores[self.seen].mean().item()

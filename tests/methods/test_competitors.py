@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 import svlib
-from svlib.methods import CoTeaching, CoTeachingPlus, JoCoR, O2UNet
+from svlib.methods.base import CoTeaching, CoTeachingPlus, JoCoR, O2UNet
 
 INDICES = torch.arange(20)
 

@@ -7,15 +7,15 @@ from typing import Any
 
 import pandas as pd
 
-from svlib.checks import check_count
-from svlib.storage import check_format, write_atomically
+from svlib.runtime.checkpoints import check_format, write_atomically
+from svlib.runtime.checks import check_count
 
 FORMAT = 1
 RUN = ["dataset", "noise", "noise_rate", "method", "selector", "preset", "changes", "seed"]
 
 # A wheel holds the shipped results beside the code; a checkout, beside the notebooks.
-_HERE = Path(__file__).resolve().parent
-SHIPPED = _HERE / "results" if (_HERE / "results").is_dir() else _HERE.parent / "notebooks/results"
+_HERE = Path(__file__).resolve().parents[1]
+SHIPPED = _HERE / "shipped" if (_HERE / "shipped").is_dir() else _HERE.parent / "notebooks/results"
 
 
 def save_record(folder: Path, record: dict[str, Any]) -> None:

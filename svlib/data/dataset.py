@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from svlib.checks import as_labels, check_count
-from svlib.files import ImageFiles
+from svlib.data.images import ImageFiles
+from svlib.runtime.checks import as_labels, check_count
 
 
 @dataclass(repr=False, eq=False)

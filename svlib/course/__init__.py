@@ -1,0 +1,1 @@
+from svlib.course.lesson import *

@@ -1,0 +1,1 @@
+"""Datasets, image files, and the batches made from them."""

@@ -1,0 +1,1 @@
+"""Many runs at once: sweeps, the paper's grids, and verdicts on its claims."""

@@ -1,0 +1,1 @@
+"""Methods: each turns a batch and its networks into a loss."""

@@ -1,0 +1,1 @@
+from svlib.results.records import *
