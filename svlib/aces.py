@@ -1,9 +1,10 @@
 """The Adaptive Clean data rate Estimation Strategy: Eq. 7, and the threshold of Eq. 8."""
 
 import warnings
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 TOLERANCE = 1e-3  # scikit-learn's default. It changes what is kept: see notebook 03.
 QUANTILES = 1000  # these fix a 1D mixture as well as a million votes do, and far sooner
@@ -16,19 +17,20 @@ class Mixture(NamedTuple):
     means: np.ndarray
     stds: np.ndarray
 
-    def log_densities(self, votes: Any) -> np.ndarray:
+    def log_densities(self, votes: ArrayLike) -> np.ndarray:
         """Each weighted component at each vote, shaped (votes, 2)."""
         z = (np.asarray(votes)[..., None] - self.means) / self.stds
         return np.log(self.weights / (self.stds * np.sqrt(2 * np.pi))) - z**2 / 2
 
 
-def _quantiles(votes: Any) -> np.ndarray:
-    count = min(len(votes), QUANTILES)
-    middles = ((np.arange(count) + 0.5) * len(votes) / count).astype(int)
-    return np.sort(np.asarray(votes))[middles].astype(float)
+def _quantiles(votes: ArrayLike) -> np.ndarray:
+    ordered = np.sort(np.asarray(votes))
+    count = min(len(ordered), QUANTILES)
+    middles = ((np.arange(count) + 0.5) * len(ordered) / count).astype(int)
+    return ordered[middles].astype(float)
 
 
-def fit_mixture(votes: Any, tolerance: float = TOLERANCE) -> Mixture:
+def fit_mixture(votes: ArrayLike, tolerance: float = TOLERANCE) -> Mixture:
     """Two Gaussians, by EM from a k-means start."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.mixture import GaussianMixture
@@ -54,7 +56,7 @@ def crossing(mixture: Mixture) -> float:
     return float(brentq(lead, low, high) if lead(low) > 0 > lead(high) else (low + high) / 2)
 
 
-def threshold(votes: Any, tolerance: float = TOLERANCE) -> float:
+def threshold(votes: ArrayLike, tolerance: float = TOLERANCE) -> float:
     """Eq. 8's alpha. Votes that are all alike give no reason to drop any."""
     points = _quantiles(votes)
     return 2.0 if np.ptp(points) < 1e-6 else crossing(fit_mixture(points, tolerance))

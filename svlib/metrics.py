@@ -1,15 +1,14 @@
 """How well a selection matches the truth. Only evaluation reads the true labels."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 
-def _share(part: Any, whole: Any) -> float:
+def _share(part: float, whole: float) -> float:
     return float(part / whole) if whole else float("nan")
 
 
-def selection_scores(kept: Any, is_noisy: Any) -> dict[str, float]:
+def selection_scores(kept: ArrayLike, is_noisy: ArrayLike) -> dict[str, float]:
     """The paper's scores count *clean* as positive, which flatters: `noisy_f1` is the other F1."""
     kept, noisy = np.asarray(kept), np.asarray(is_noisy)
     hits, catches = (kept & ~noisy).sum(), (~kept & noisy).sum()

@@ -1,14 +1,15 @@
 """The networks. Images arrive as floats from 0 to 1, shaped (N, channels, height, width)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from math import prod
-from typing import Any
 
-import torch
 from torch import nn
 
 from svlib.runtime.checks import check_name
+
+# A name, a module (which is copied), or a function that returns a fresh one.
+Model = str | nn.Module | Callable[[], nn.Module]
 
 
 def small_cnn(shape: Sequence[int], num_classes: int) -> nn.Module:
@@ -68,11 +69,10 @@ def build_model(name: str, shape: Sequence[int], num_classes: int) -> nn.Module:
     return MODELS[name](shape, num_classes)
 
 
-def networks(model: Any, count: int, shape: Sequence[int], num_classes: int) -> nn.ModuleList:
-    """A run's networks, from a name, a module (which is copied) or a function that makes one."""
+def networks(model: Model, count: int, shape: Sequence[int], num_classes: int) -> nn.ModuleList:
+    """A run's networks, each with its own starting weights."""
     if isinstance(model, str):
-        nets: Any = nn.ModuleList(build_model(model, shape, num_classes) for _ in range(count))
-        return nets.to(memory_format=torch.channels_last)
+        return nn.ModuleList(build_model(model, shape, num_classes) for _ in range(count))
     if isinstance(model, nn.Module):
         nets = nn.ModuleList(deepcopy(model) for _ in range(count))
         for layer in nets[1:].modules():  # identical twins would never disagree

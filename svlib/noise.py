@@ -1,9 +1,9 @@
 """Synthetic label noise. A transition matrix T[i, j] is the chance that class i is labelled j."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from svlib.runtime.checks import as_labels, check_count, check_fraction, check_name
 
@@ -39,8 +39,9 @@ def transition_matrix(noise: str, noise_rate: float, classes: int | Sequence[str
     return (1 - noise_rate) * stay + noise_rate * move
 
 
-def _names(classes: Any) -> list[str]:
-    names = [str(name) for name in (classes if np.ndim(classes) else range(classes))]
+def _names(classes: int | Sequence[str]) -> list[str]:
+    listed = range(classes) if isinstance(classes, int | np.integer) else classes
+    names = [str(name) for name in listed]
     check_count("The number of classes", len(names), 2)
     return names
 
@@ -55,12 +56,12 @@ def _look_alikes(names: list[str]) -> list[int]:
 
 
 def add_noise(
-    labels: Any,
-    noise: Any,
+    labels: ArrayLike,
+    noise: str | ArrayLike,
     noise_rate: float | None = None,
     seed: int = 0,
     classes: int | Sequence[str] | None = None,
-    images: np.ndarray | None = None,
+    images: ArrayLike | None = None,
 ) -> np.ndarray:
     """A noisy copy of `labels`. `noise` is a name or a transition matrix."""
     labels = as_labels(labels)
@@ -87,19 +88,20 @@ def add_noise(
 
 
 def _instance_noise(
-    labels: np.ndarray, rate: float, count: int, images: np.ndarray | None, rng: np.random.Generator
+    labels: np.ndarray, rate: float, count: int, images: ArrayLike | None, rng: np.random.Generator
 ) -> np.ndarray:
     """Xia et al. (2020), Algorithm 2: a random projection of the pixels picks the wrong class."""
     from scipy.stats import truncnorm
 
-    if images is None or len(images) != len(labels):
+    pixels = np.asarray(images)
+    if pixels.shape[:1] != labels.shape:
         raise ValueError("Instance-dependent noise needs an image for each label: pass images=.")
     noisy = labels.copy()
     if rate == 0:
         return noisy
     chance = truncnorm.rvs(-rate / 0.1, (1 - rate) / 0.1, rate, 0.1, len(labels), random_state=rng)
     flips = rng.random(len(labels)) < chance
-    pixels = np.asarray(images).reshape(len(images), -1)
+    pixels = pixels.reshape(len(labels), -1)
     for true in range(count):
         rows = np.flatnonzero(flips & (labels == true))
         scores = (pixels[rows] / 255) @ rng.standard_normal((pixels.shape[1], count))

@@ -1,13 +1,11 @@
 """Selectors turn a batch's losses into a mask of the samples to learn from."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
 from svlib import aces, hvs
-from svlib.runtime.checks import check_count, check_fraction
-from svlib.runtime.state import PerSample
+from svlib.runtime.checks import check_count, check_fraction, check_losses, check_mask
+from svlib.runtime.per_sample import Indices, PerSample
 
 
 def clean_rate(noise_rate: float, epoch: int, ramp: int) -> float:
@@ -18,6 +16,12 @@ def clean_rate(noise_rate: float, epoch: int, ramp: int) -> float:
 def smallest(values: Tensor, count: float | Tensor) -> Tensor:
     """Eq. 1: a mask of the `count` smallest values, rounded up."""
     return hvs.ranks(values) - 1 < count - 1e-4  # the margin stops 0.8 * 30 from rounding up to 25
+
+
+def selected_mean(losses: Tensor, keep: Tensor) -> Tensor:
+    """The mean of the kept losses, or 0 if none is. Unlike `losses[keep]`, a GPU needn't stop."""
+    check_losses(losses)
+    return losses.where(keep.bool(), 0).sum() / keep.sum().clamp(min=1)
 
 
 class Selector(PerSample):
@@ -36,9 +40,7 @@ class Selector(PerSample):
         check_count("window", window, 0)
         check_count("ramp", ramp)
         if noise_rate is None and (self.needs_noise_rate or window == 0):
-            raise ValueError(
-                "This method needs the share of wrong labels: pass noise_rate=0.2, say."
-            )
+            raise ValueError("This method needs the share of wrong labels: pass noise_rate=0.2.")
         check_fraction("noise_rate", noise_rate or 0)
         self.window, self.noise_rate, self.ramp = int(window), float(noise_rate or 0), int(ramp)
         self.losses = torch.zeros(num_samples)  # each sample's latest loss
@@ -50,15 +52,13 @@ class Selector(PerSample):
     def choose(self, losses: Tensor, indices: Tensor) -> Tensor:
         return torch.ones_like(losses, dtype=torch.bool)
 
-    def select(self, losses: Tensor, indices: Any) -> Tensor:
+    def select(self, losses: Tensor, indices: Indices) -> Tensor:
         """A bool mask over the batch. `indices` are the samples' positions in the dataset."""
-        if losses.ndim != 1:
-            raise ValueError("select() needs one loss per sample: pass reduction='none'.")
+        check_losses(losses)
         indices = self.visit(indices, losses)
         self.losses[indices] = losses = losses.detach().float()
         keep = self.choose(losses, indices)
-        if getattr(keep, "dtype", None) != torch.bool or keep.shape != losses.shape:
-            raise TypeError("choose() must return a bool tensor, with one value for each loss.")
+        check_mask("choose() must return", keep, len(losses))
         return keep
 
     def select_among(self, losses: Tensor, indices: Tensor, among: Tensor) -> Tensor:
@@ -93,17 +93,19 @@ class HierarchicalVote(Selector):
     needs_noise_rate = True
     uses_window = True
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+    def __init__(
+        self, num_samples: int, window: int = 10, noise_rate: float | None = None, ramp: int = 10
+    ) -> None:
+        super().__init__(num_samples, window, noise_rate, ramp)
         self.past_ranks: list[Tensor] = []  # Eq. 3, for each of the last C epochs
-        self.global_votes = torch.full((self.num_samples,), 0.5)  # Eq. 4
-        self.votes = torch.zeros(self.num_samples)  # Eq. 6, as last cast
+        self.global_votes = torch.full((num_samples,), 0.5)  # Eq. 4
+        self.votes = torch.zeros(num_samples)  # Eq. 6, as last cast
 
     def choose(self, losses: Tensor, indices: Tensor) -> Tensor:
         # The first epoch has no past, so its local vote counts twice.
         past = self.global_votes[indices] if self.past_ranks else hvs.normalized_ranks(losses)
-        self.votes[indices] = votes = hvs.hierarchical_vote(past, losses)
-        if self.epoch <= self.window or self.window == 0:
+        self.votes[indices] = votes = hvs.hierarchical_vote(past, losses)  # lines 8 to 10
+        if self.epoch <= self.window or self.window == 0:  # lines 3 and 4: the warm-up
             return smallest(losses, self.clean_rate * len(losses))
         return self.cut(votes, indices)
 
@@ -114,7 +116,7 @@ class HierarchicalVote(Selector):
         super().end_epoch(losses)
         if self.window:
             ranks = self.global_votes.clone()  # a sample that no batch has held stays neutral
-            ranks[self.seen] = hvs.normalized_ranks(self.losses[self.seen])
+            ranks[self.seen] = hvs.normalized_ranks(self.losses[self.seen])  # line 15
             self.past_ranks = [*self.past_ranks, ranks][-self.window :]
             self.global_votes = hvs.global_vote(self.past_ranks)
 
@@ -134,20 +136,23 @@ class SmallVote(HierarchicalVote):
 
     needs_noise_rate = False
 
-    def __init__(self, *args: Any, tolerance: float = aces.TOLERANCE, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+    def __init__(
+        self,
+        num_samples: int,
+        window: int = 10,
+        noise_rate: float | None = None,
+        ramp: int = 10,
+        *,
+        tolerance: float = aces.TOLERANCE,
+    ) -> None:
+        super().__init__(num_samples, window, noise_rate, ramp)
         self.tolerance = tolerance
         self.threshold = float("nan")  # alpha
 
     def cut(self, votes: Tensor, indices: Tensor) -> Tensor:
-        return votes <= self.threshold  # Eq. 8
+        return votes <= self.threshold  # line 11: Eq. 8
 
     def end_epoch(self, losses: Tensor | None = None) -> None:
         super().end_epoch(losses)
-        if self.epoch > self.window > 0:
+        if self.epoch > self.window > 0:  # line 16
             self.threshold = aces.threshold(self.votes[self.seen].cpu(), self.tolerance)
-
-
-SELECTORS: dict[str, type[Selector]] = {
-    "small-loss": SmallLoss, "hvs-g": GlobalVote, "hvs": HierarchicalVote, "small-vote": SmallVote,
-}  # fmt: skip

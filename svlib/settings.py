@@ -1,21 +1,22 @@
-"""What a run does, and the presets that size it from a test to the paper's protocol."""
+"""What every method in a run shares, and the presets that size it from a test to the paper's."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Any
 
-import numpy as np
 from torch import nn
 
 from svlib import aces
-from svlib.models import MODELS
-from svlib.runtime.checks import check_count, check_fraction, check_name
+from svlib.models import MODELS, Model
+from svlib.runtime.checks import check_count, check_fraction, check_name, check_positive
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The defaults are the `quick` preset. Pass any field to `train` to override it."""
+    """The defaults are the `quick` preset. Pass any field to `train` to override it.
 
-    model: Any = "small-cnn"  # a name, a torch module, or a function that returns a fresh one
+    A new field's default must do what runs did without it: stored runs are taken to have had it.
+    """
+
+    model: Model = "small-cnn"
     epochs: int = 24
     batch_size: int = 128
     train_size: int | None = None  # train on a subset
@@ -23,7 +24,7 @@ class Settings:
     optimizer: str = "adam"  # or "sgd", with momentum 0.9 and weight decay 5e-4
     lr: float = 0.002
     schedule: str = "linear"  # or "cyclic", or "constant"
-    cycle: int = 4  # epochs in a cycle, of the cyclic schedule and of O2U-Net's
+    cycle: int = 4  # epochs in a cycle of the learning rate
     shift: int = 2  # augmentation: move each image by up to this many pixels
     flip: bool = True  # augmentation: mirror colour images. Grey ones may be digits: never those
     mixed_precision: bool = True  # only where the hardware has it
@@ -32,9 +33,6 @@ class Settings:
     noise_rate: float | None = None  # its tau; by default, the data's true rate
     extra_pass: bool = False  # Eq. 3's losses from a pass after the epoch, not those seen in it
     tolerance: float = aces.TOLERANCE  # where EM stops
-    jocor_lambda: float = 0.5  # JoCoR's weight on agreement
-    plain_epochs: int = 4  # epochs of Co-teaching before Co-teaching+ looks for disagreement
-    o2u_batch_size: int = 128  # during O2U-Net's cycles
 
     def __post_init__(self) -> None:
         if not callable(self.model):
@@ -43,19 +41,16 @@ class Settings:
         check_name("schedule", self.schedule, ["linear", "cyclic", "constant"])
         for field in fields(self):
             name, value = field.name, getattr(self, field.name)
-            if isinstance(value, np.generic):  # torch, JSON and checkpoints want Python's own
-                vars(self)[name] = value = value.item()
             if value is None and field.default is None:
                 continue
             if field.type in (int, int | None):
-                least = {"shift": 0, "window": 0, "plain_epochs": 0}.get(name, 1)
-                check_count(name, value, least)
+                check_count(name, value, least=0 if name in ("shift", "window") else 1)
             elif field.type is bool and not isinstance(value, bool):
                 raise ValueError(f"{name} must be True or False, not {value!r}.")
-            elif name in ("noise_rate", "jocor_lambda"):
+            elif name == "noise_rate":
                 check_fraction(name, value)
-            elif field.type is float and not (type(value) in (int, float) and 0 < value < np.inf):
-                raise ValueError(f"{name} must be a number above 0, not {value!r}.")
+            elif field.type in (float, float | None):
+                check_positive(name, value)
 
     def learning_rate(self, epoch: int, epochs: int) -> float:
         """The rate for epoch 1, 2, ... of `epochs`."""
@@ -65,12 +60,12 @@ class Settings:
             return self.lr * min(1, (epochs - epoch + 1) / (0.6 * epochs))
         return self.lr
 
-    def plain(self) -> dict[str, Any]:
+    def plain(self) -> dict[str, object]:
         """Text and numbers only, to store and compare."""
         model = self.model
         if not isinstance(model, str):
             model = repr(model) if isinstance(model, nn.Module) else "a function's own model"
-        return vars(self) | {"model": model}
+        return {field.name: getattr(self, field.name) for field in fields(self)} | {"model": model}
 
 
 def sawtooth(epoch: int, cycle: int, high: float, low: float) -> float:
@@ -79,32 +74,27 @@ def sawtooth(epoch: int, cycle: int, high: float, low: float) -> float:
 
 
 PRESETS = {
-    "smoke": Settings(
-        epochs=4, train_size=512, test_size=256, window=2, ramp=2, cycle=2, plain_epochs=1
-    ),
+    "smoke": Settings(epochs=4, train_size=512, test_size=256, window=2, ramp=2, cycle=2),
     "quick": Settings(),
     "laptop": Settings(epochs=30, train_size=10_000, test_size=2_500, cycle=3),
-    "gpu": Settings(
-        model="cnn9", epochs=60, lr=0.001, shift=4, window=6, ramp=6, cycle=6, plain_epochs=6
-    ),
+    "gpu": Settings(model="cnn9", epochs=60, lr=0.001, shift=4, window=6, ramp=6, cycle=6),
     "paper": Settings(
-        model="cnn9", epochs=200, lr=0.1, schedule="cyclic", cycle=10, shift=0, flip=False,
-        window=10, ramp=10, extra_pass=True, jocor_lambda=0.9, plain_epochs=20, o2u_batch_size=16,
+        model="cnn9",
+        epochs=200,
+        lr=0.1,
+        schedule="cyclic",
+        cycle=10,
+        shift=0,
+        flip=False,
+        window=10,
+        ramp=10,
+        extra_pass=True,
     ),
-}  # fmt: skip
-
-# The competitors' own papers set these by dataset. The values above are CIFAR-10's.
-_PAPER_BY_DATASET: dict[str, dict[str, Any]] = {
-    "mnist": {"jocor_lambda": 0.95, "plain_epochs": 0},
-    "cifar100": {"jocor_lambda": 0.85, "plain_epochs": 5},
 }
 
 
-def resolve(preset: str, dataset: str = "", **overrides: Any) -> Settings:
+def resolve(preset: str, dataset: str = "") -> Settings:
+    """The preset's settings for this dataset."""
     check_name("preset", preset, PRESETS)
-    for name in overrides:
-        check_name("setting", name, vars(PRESETS[preset]))
-    special: dict[str, Any] = {"model": "resnet18"} if dataset == "clothing1m" else {}
-    if preset == "paper":
-        special |= _PAPER_BY_DATASET.get(dataset.removesuffix("-lossy").removesuffix("5k"), {})
-    return replace(PRESETS[preset], **(special | overrides))
+    settings = PRESETS[preset]
+    return replace(settings, model="resnet18") if dataset == "clothing1m" else settings

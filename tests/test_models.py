@@ -6,7 +6,8 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
-from svlib import batches, build_model
+from svlib import build_model
+from svlib.data import batches
 from svlib.models import MODELS
 
 

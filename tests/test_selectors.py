@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 
 import svlib
-from svlib.selectors import SELECTORS
+from svlib.methods.selecting import SELECTORS
 
 
 def one_epoch(selector, losses):
@@ -99,6 +99,7 @@ def test_labels_passed_as_indices_are_noticed():
     ("slip", "error", "words"),
     [
         (lambda s: s.select(torch.tensor(1.0), [0]), ValueError, "reduction='none'"),
+        (lambda s: s.select(torch.ones(2, 1), [0, 1]), ValueError, r"shape \(2, 1\).*squeeze"),
         (lambda s: s.select(torch.ones(3), [0, 1]), ValueError, "as many indices"),
         (lambda s: s.end_epoch(torch.ones(3)), ValueError, "16 losses"),
         (lambda s: one_epoch(s, torch.full((16,), torch.nan)), FloatingPointError, "NaN"),
@@ -110,3 +111,32 @@ def test_labels_passed_as_indices_are_noticed():
 def test_slips_are_named(slip, error, words):
     with pytest.raises(error, match=words):
         slip(svlib.SmallVote(16))
+
+
+def test_a_dropped_infinite_loss_does_not_spoil_the_mean():
+    losses = torch.tensor([3.0, torch.inf, torch.nan])
+    assert svlib.selected_mean(losses, torch.tensor([True, False, False])) == 3
+
+
+@pytest.mark.parametrize(("count", "draws"), [(200, 300), (200, 5000), (50_000, 200)])
+def test_a_sampler_may_draw_any_number_with_replacement(count, draws):
+    selector, generator = svlib.SmallVote(count, window=1), torch.Generator().manual_seed(0)
+    for _ in range(2):
+        for rows in torch.randint(count, (draws,), generator=generator).split(20):
+            selector.select(torch.rand(20, generator=generator), rows)
+        selector.end_epoch()
+    assert 0 < selector.threshold <= 2
+
+
+@pytest.mark.parametrize("count", [100, 600, 50_000])
+def test_places_in_the_batch_are_not_taken_for_indices(count):
+    selector = svlib.SmallVote(count)
+    for rows in torch.arange(count).split(64):
+        selector.select(torch.ones(len(rows)), range(len(rows)))
+    with pytest.raises(ValueError, match="place in the dataset"):
+        selector.end_epoch()
+
+
+def test_a_subclass_gets_the_runs_tolerance(fit, blobs):
+    mine = type("Mine", (svlib.SmallVote,), {})
+    assert fit(blobs, None, selector=mine, tolerance=1e-5).selector.tolerance == 1e-5

@@ -1,8 +1,6 @@
-import io
 import subprocess
 import sys
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pytest
@@ -10,15 +8,14 @@ import torch
 import torch.nn.functional as F
 from joblib import Parallel, delayed
 from torch import nn
-from tqdm import tqdm
 
 import svlib
-from svlib import registry, trainer
+from svlib.methods import registry
 from svlib.settings import resolve
 
 
 def same_weights(one, other):
-    pairs = zip(one.nets.state_dict().values(), other.nets.state_dict().values(), strict=True)
+    pairs = zip(*(run.engine.modules.state_dict().values() for run in (one, other)), strict=True)
     return all(a.equal(b) for a, b in pairs)
 
 
@@ -30,9 +27,10 @@ def test_the_paper_preset_is_the_papers_protocol():
     rates = [paper.learning_rate(epoch, 200) for epoch in range(1, 201)]
     assert rates == pytest.approx(np.tile(np.linspace(0.1, 0.001, 10), 20))
     assert resolve("paper", "clothing1m").model == "resnet18"
-    by_dataset = [resolve("paper", name) for name in ("mnist", "cifar10", "cifar100")]
-    assert [s.jocor_lambda for s in by_dataset] == [0.95, 0.9, 0.85]
-    assert [s.plain_epochs for s in by_dataset] == [0, 20, 5]
+    for method, values in {"jocor": [0.95, 0.9, 0.85], "co-teaching+": [0, 20, 5]}.items():
+        datasets = ("mnist", "cifar10", "cifar100")
+        plans = [registry.make_plan(method, None, "paper", name) for name in datasets]
+        assert [value for plan in plans for value in plan.options.values()] == values
 
 
 def test_the_linear_schedule_by_hand(fit, blobs):
@@ -189,14 +187,6 @@ def test_unusable_inputs_are_named(fit, blobs):
         svlib.train(blobs.x_train, blobs.y_train)
     with pytest.raises(ValueError, match="unlike x_train"):
         fit(blobs).predict(np.zeros((2, 6)))
-
-
-def test_the_bar_moves_within_an_epoch(fit, blobs, monkeypatch):
-    shown = io.StringIO()
-    monkeypatch.setattr(trainer, "tqdm", partial(tqdm, file=shown, mininterval=0, disable=False))
-    fit(blobs, progress=True, batch_size=25)
-    assert all(f"epoch {n}/4" in shown.getvalue() for n in ("0.20", "0.40", "3.80", "4.00"))
-    assert "small-vote on cpu" in shown.getvalue()
 
 
 def test_training_needs_no_notebook_or_plotting_package():

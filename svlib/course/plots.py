@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from itertools import cycle, product
 from math import ceil
 from typing import Any
 
@@ -12,19 +13,32 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 
 CLEAN, NOISY = "#56B4E9", "#D55E00"  # these two mean nothing else, anywhere
 COLOURS = {  # from the palettes of Okabe and Ito, and of Paul Tol
-    "standard": "#888888", "oracle": "#000000", "small-loss": "#E69F00", "hvs-g": "#999933",
-    "hvs": "#44AA99", "small-vote": "#117733", "small-vote+": "#332288", "co-teaching": "#CC79A7",
-    "co-teaching+": "#882255", "jocor": "#0072B2", "o2u-net": "#8C6D31",
-}  # fmt: skip
+    "standard": "#888888",
+    "oracle": "#000000",
+    "small-loss": "#E69F00",
+    "hvs-g": "#999933",
+    "hvs": "#44AA99",
+    "small-vote": "#117733",
+    "small-vote+": "#332288",
+    "co-teaching": "#CC79A7",
+    "co-teaching+": "#882255",
+    "jocor": "#0072B2",
+    "o2u-net": "#8C6D31",
+}
 DASHES = {"oracle": ":", "standard": "--", "co-teaching+": "-.", "o2u-net": "-."}
+OWN_STYLES = list(product(["-", "--", ":"], ["#EE3377", "#AA4499", "#661100"]))  # users' methods
 MEASURES = {
-    "test_accuracy": "test accuracy", "label_f1": "label F1", "noisy_f1": "noisy-class F1",
-    "kept_fraction": "share kept", "label_precision": "label precision",
+    "test_accuracy": "test accuracy",
+    "label_f1": "label F1",
+    "noisy_f1": "noisy-class F1",
+    "kept_fraction": "share kept",
+    "label_precision": "label precision",
     "label_recall": "label recall",
-}  # fmt: skip
+}
 
 
 def use_style() -> None:
@@ -54,7 +68,11 @@ def panels(title: str, columns: int = 1, rows: int = 1, height: float = 3.2, **s
 
 
 def gallery(
-    images: Any, captions: Sequence[str], title: str, wrong: Any = None, columns: int = 10
+    images: np.ndarray,
+    captions: Sequence[str],
+    title: str,
+    wrong: np.ndarray | None = None,
+    columns: int = 10,
 ) -> Figure:
     """Images with captions, which are marked as clean or noisy if you pass `wrong`."""
     rows = max(ceil(len(images) / columns), 1)
@@ -76,22 +94,37 @@ def gallery(
 
 
 def transition(
-    matrix: Any, names: Sequence[str], ax: Axes, title: str = "", vmax: float = 1
+    matrix: np.ndarray, names: Sequence[str], ax: Axes, title: str = "", vmax: float = 1
 ) -> None:
     """A transition matrix, in percent where there is room. Cells under 0.5% stay blank."""
     small = len(names) <= 14
     text = np.where(matrix > 0.005, np.char.mod("%.0f", np.nan_to_num(matrix) * 100), "")
-    ticks: Any = [name.replace("$", r"\$") for name in names] if small else False
+    ticks = [name.replace("$", r"\$") for name in names] if small else False
     sns.heatmap(
-        matrix, vmin=0, vmax=vmax, cmap="Greys", cbar=False, square=True, ax=ax, fmt="",
-        annot=text if small else None, annot_kws={"size": 7}, xticklabels=ticks, yticklabels=ticks,
-    )  # fmt: skip
+        matrix,
+        vmin=0,
+        vmax=vmax,
+        cmap="Greys",
+        cbar=False,
+        square=True,
+        ax=ax,
+        fmt="",
+        annot=text if small else None,
+        annot_kws={"size": 7},
+        xticklabels=ticks,
+        yticklabels=ticks,
+    )
     ax.tick_params(axis="y", rotation=0)
     ax.set(xlabel="given label", ylabel="true class", title=title)
 
 
 def histogram(
-    values: Any, is_noisy: Any, ax: Axes, xlabel: str, bins: Any = 40, weights: Any = None
+    values: ArrayLike,
+    is_noisy: ArrayLike,
+    ax: Axes,
+    xlabel: str,
+    bins: int | Sequence[float] = 40,
+    weights: ArrayLike | None = None,
 ) -> None:
     """Clean and noisy samples, stacked, so that the outline is all that a method can see."""
     parts = [~np.asarray(is_noisy), np.asarray(is_noisy)]
@@ -109,7 +142,7 @@ def histogram(
     ax.set(xlabel=xlabel, ylabel="samples")
 
 
-def batch(values: Any, is_noisy: Any, keep: Any, ax: Axes, ylabel: str) -> None:
+def batch(values: ArrayLike, is_noisy: ArrayLike, keep: ArrayLike, ax: Axes, ylabel: str) -> None:
     """Fig. 1: one batch, sorted, with a line after the last sample kept."""
     order = np.argsort(np.asarray(values), kind="stable")
     values, noisy, keep = (np.asarray(column)[order] for column in (values, is_noisy, keep))
@@ -130,10 +163,14 @@ def curves(histories: dict[str, pd.DataFrame] | pd.DataFrame, measure: str, ax: 
     """A line per method, from {method: history} or a sweep's table. Bands span the seeds."""
     if isinstance(histories, pd.DataFrame):
         histories = {str(name): rows for name, rows in histories.groupby("method", sort=False)}
-    for name in sorted(histories, key=lambda name: [*COLOURS, name].index(name)):
-        by_epoch, colour = histories[name].groupby("epoch")[measure], COLOURS.get(name, "#EE3377")
+    own = dict(
+        zip([name for name in histories if name not in COLOURS], cycle(OWN_STYLES), strict=False)
+    )
+    for name in [*(name for name in COLOURS if name in histories), *own]:
+        dashes, colour = own.get(name) or (DASHES.get(name, "-"), COLOURS[name])
+        by_epoch = histories[name].groupby("epoch")[measure]
         mean, width = by_epoch.mean(), 2.2 if name.startswith("small-vote") else 1.4
-        ax.plot(mean, DASHES.get(name, "-"), color=colour, lw=width, label=name)
+        ax.plot(mean, dashes, color=colour, lw=width, label=name.replace("$", r"\$"))
         ax.fill_between(mean.index, by_epoch.min(), by_epoch.max(), color=colour, alpha=0.15, lw=0)
     ax.set(xlabel="epoch", ylabel=MEASURES.get(measure, measure))
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
@@ -142,4 +179,6 @@ def curves(histories: dict[str, pd.DataFrame] | pd.DataFrame, measure: str, ax: 
 
 def legend(ax: Axes) -> None:
     """One legend for the whole figure, below it."""
-    ax.get_figure().legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=6)  # type: ignore[union-attr]
+    handles, names = ax.get_legend_handles_labels()
+    columns = 6 if len("".join(names)) < 95 else 4
+    ax.figure.legend(handles, names, loc="outside lower center", ncols=columns)

@@ -1,21 +1,90 @@
 """From stored uint8 images to a network's input, a whole batch at a time."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
+from svlib.data.dataset import Data, Inputs
 from svlib.data.images import ImageFiles
+from svlib.runtime import processes
+from svlib.runtime.checks import check_count
+from svlib.runtime.device import memory_format
+from svlib.settings import Settings
 
 
-def on_device(x: Any, device: torch.device) -> Tensor | ImageFiles:
+@dataclass
+class Batch:
+    """What a method's `loss` is given. Everything in it is on the run's device."""
+
+    stored: Tensor  # the samples as the data holds them
+    labels: Tensor  # the given ones
+    indices: Tensor  # the samples' places in the dataset
+    epoch: int  # from 1
+    settings: Settings
+    kept: Tensor | None = None  # a method that selects sets this to a mask of the labels it trusts
+    guesses: Tensor | None = None  # the first network's, for the first view that it was shown
+    _views: list[Tensor] = field(default_factory=list)
+
+    def inputs(self, shift: int | None = None, flip: bool | None = None) -> Tensor:
+        """A fresh view at each call, augmented as the settings say unless you say otherwise."""
+        shift = self.settings.shift if shift is None else shift
+        flip = self.settings.flip if flip is None else flip
+        layout = memory_format(self.settings.model, self.stored.device)
+        self._views.append(to_input(augment(self.stored, shift, flip), layout))
+        return self._views[-1]
+
+    def watching(self, net: nn.Module) -> AbstractContextManager[object]:
+        """Notes `guesses` in passing, which spares the history a pass of its own."""
+
+        def note(net: nn.Module, inputs: tuple[Tensor, ...], logits: Tensor) -> None:
+            if self.guesses is None and any(x is view for x in inputs for view in self._views):
+                self.guesses = logits.argmax(1)
+
+        return net.register_forward_hook(note)
+
+
+class Loader:
+    """A run's data on its device, in batches."""
+
+    def __init__(self, data: Data, settings: Settings, device: torch.device) -> None:
+        processes.join_processes(device)
+        self.settings, self.device = settings, device
+        self.least = 2 * processes.count()  # batch norm needs two samples in each process
+        check_count("The number of classes", data.num_classes, 2)
+        check_count("The number of training samples", len(data.y_train), self.least)
+        check_count("batch_size", settings.batch_size, self.least)
+        self.labels = torch.tensor(data.y_train, device=device)
+        self.parts = {part: on_device(x, device) for part, x in data.inputs().items()}
+
+    def shuffled(self, batch_size: int, seed: int, epoch: int) -> Iterator[Batch]:
+        order = np.random.default_rng([seed, epoch]).permutation(len(self.labels))
+        steps = split(torch.from_numpy(order).to(self.device), batch_size, self.least)
+        for indices, stored in zip(steps, fetch(self.parts["train"], steps), strict=True):
+            yield Batch(stored, self.labels[indices], indices, epoch, self.settings)
+
+    def in_order(self, part: str) -> Iterator[Tensor]:
+        return self._plain(self.parts[part], shared=True)
+
+    def of_new_inputs(self, x: Inputs) -> Iterator[Tensor]:
+        return self._plain(on_device(x, self.device), shared=False)
+
+    def _plain(self, x: Tensor | ImageFiles, shared: bool) -> Iterator[Tensor]:
+        order = torch.arange(len(x), device=self.device)
+        layout = memory_format(self.settings.model, self.device)
+        for stored in fetch(x, split(order, self.settings.batch_size, self.least), shared):
+            yield to_input(stored, layout)
+
+
+def on_device(x: Inputs, device: torch.device) -> Tensor | ImageFiles:
     """Arrays move to the device once, and stay uint8 there. Files stay on disk."""
-    if isinstance(x, np.ndarray):
-        x = torch.from_numpy(np.require(x, requirements=["C", "W"]))
-    return x if isinstance(x, ImageFiles) else x.to(device)
+    if isinstance(x, ImageFiles):
+        return x
+    return torch.from_numpy(np.require(x, requirements=["C", "W"])).to(device)
 
 
 def split(order: Tensor, batch_size: int, least: int) -> list[Tensor]:
@@ -26,13 +95,18 @@ def split(order: Tensor, batch_size: int, least: int) -> list[Tensor]:
     return batches
 
 
-def fetch(x: Tensor | ImageFiles, batches: Sequence[Tensor]) -> Iterator[Tensor]:
-    if isinstance(x, ImageFiles):
-        on_host = torch.cat(list(batches)).cpu().split([len(batch) for batch in batches])
-        for images in x.stream(batch.tolist() for batch in on_host):
-            yield torch.from_numpy(images).to(batches[0].device, non_blocking=True)
-    else:
+def fetch(
+    x: Tensor | ImageFiles, batches: Sequence[Tensor], shared: bool = True
+) -> Iterator[Tensor]:
+    """If `shared`, each process decodes only its part of a batch of files."""
+    if not isinstance(x, ImageFiles):
         yield from (x.index_select(0, batch) for batch in batches)
+        return
+    mine = [processes.my_share(batch) if shared else batch for batch in batches]
+    on_host = torch.cat(mine).cpu().split([len(rows) for rows in mine])
+    for batch, pixels in zip(batches, x.stream(rows.tolist() for rows in on_host), strict=True):
+        images = torch.from_numpy(pixels).to(batch.device)  # on MPS, non_blocking corrupts them
+        yield processes.gather(images, len(batch)) if shared else images
 
 
 def augment(images: Tensor, shift: int, flip: bool) -> Tensor:
@@ -52,10 +126,11 @@ def augment(images: Tensor, shift: int, flip: bool) -> Tensor:
     return images
 
 
-def to_input(images: Any, channels_last: bool = False) -> Tensor:
+def to_input(
+    images: Tensor | np.ndarray, layout: torch.memory_format = torch.contiguous_format
+) -> Tensor:
     """uint8 (N, height, width, channels) as floats from 0 to 1, (N, channels, height, width)."""
     images = torch.as_tensor(images)
     if images.ndim != 4:
-        return images.float()
-    layout = torch.channels_last if channels_last else torch.contiguous_format
+        return images.to(torch.float32, copy=True)
     return images.permute(0, 3, 1, 2).to(torch.float32, memory_format=layout, copy=True).div_(255)

@@ -1,14 +1,19 @@
 """Datasets by name, and the human labels of CIFAR-N."""
 
 import os
+import zlib
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
 import torch
+from filelock import FileLock
+from numpy.typing import ArrayLike
 
 from svlib.data.dataset import Data
 from svlib.data.images import ImageFiles
@@ -33,16 +38,19 @@ HUMAN = {  # our name for a set of labels: its file, and its key there
     "noisy100": ("CIFAR-100_human.pt", "noisy_label"),
 }
 HUMAN |= {key: (file, key) for file, key in HUMAN.values()}  # the files' own keys work too
+Noise = str | ArrayLike | None  # a kind, a CIFAR-N set, or a transition matrix
 
 
 def data_folder() -> Path:
     return Path(os.environ.get("SVLIB_DATA") or "~/.cache/svlib").expanduser()
 
 
-def check_request(name: str, noise: Any = None, noise_rate: float | None = None) -> None:
-    """Refuse a bad name or rate before anything is downloaded."""
+def check_dataset(name: str) -> None:
     handed_out = sorted(path.stem for path in data_folder().glob("*.npz"))
     check_name("dataset", name, dict.fromkeys(["mnist5k", *TORCHVISION, "clothing1m", *handed_out]))
+
+
+def check_noise(noise: Noise, noise_rate: float | None) -> None:
     if isinstance(noise, str):
         check_name("noise", noise, ["none", *KINDS, *HUMAN])
     if noise_rate is not None or (isinstance(noise, str) and noise in KINDS):
@@ -53,7 +61,7 @@ def check_request(name: str, noise: Any = None, noise_rate: float | None = None)
 
 def load_dataset(
     name: str = "mnist5k",
-    noise: Any = None,
+    noise: Noise = None,
     noise_rate: float | None = None,
     seed: int = 0,
     train_size: int | None = None,
@@ -63,35 +71,48 @@ def load_dataset(
 
     Only the kinds use `noise_rate`. `seed` decides which labels go wrong, not the subset.
     """
-    check_request(name, noise, noise_rate)
+    check_dataset(name)  # before anything is downloaded
+    check_noise(noise, noise_rate)
     check_count("seed", seed, 0)
-    data = _original(name)
+    return with_noise(_original(name), noise, noise_rate, seed).subset(train_size, test_size)
+
+
+def with_noise(data: Data, noise: Noise, noise_rate: float | None, seed: int) -> Data:
+    """`data`, with given labels made afresh from its true ones."""
+    if noise is None or (isinstance(noise, str) and noise == "none"):
+        return data
+    if data.y_true is None:
+        raise ValueError(f"{data.name} has no true labels (y_true) to spoil: leave noise= out.")
     if isinstance(noise, str) and noise in HUMAN:
-        data = replace(data, y_train=_human_labels(noise, data))
-    elif noise is not None and not (isinstance(noise, str) and noise == "none"):
-        if data.y_true is None:
-            raise ValueError(f"{name} has real noise and no true labels: leave noise= out.")
-        noisy = add_noise(data.y_true, noise, noise_rate, seed, data.class_names, data.x_train)
-        data = replace(data, y_train=noisy)
-    return data.subset(train_size, test_size)
+        return replace(data, y_train=_human_labels(noise, data))
+    images = data.x_train if isinstance(data.x_train, np.ndarray) else None
+    noisy = add_noise(data.y_true, noise, noise_rate, seed, data.class_names, images)
+    return replace(data, y_train=noisy)
 
 
 def _original(name: str) -> Data:
     if (path := data_folder() / f"{name}.npz").exists():
-        keys = ("x_train", "y_train", "x_test", "y_test")
-        with np.load(path) as file:
-            if missing := [key for key in keys if key not in file]:
-                raise ValueError(f"{path} lacks the arrays {', '.join(missing)}.")
-            arrays = tuple(file[key] for key in keys)
-            names = file.get("class_names", ())
+        arrays, names = _read_npz(path)
     elif name == "clothing1m":
         return _clothing1m(data_folder() / name)
     elif name == "mnist5k":
-        arrays, names = tuple(array.copy() for array in _mnist5k()), ()
+        arrays, names = [array.copy() for array in _mnist5k()], ()
     else:
         arrays, names = _download(name)
     x_train, y_train, x_test, y_test = arrays
     return Data(x_train, y_train, x_test, y_test, y_train.copy(), class_names=names, name=name)
+
+
+def _read_npz(path: Path) -> tuple[list[np.ndarray], tuple[str, ...]]:
+    keys = ("x_train", "y_train", "x_test", "y_test")
+    try:
+        with np.load(path) as file:
+            found = {key: file[key] for key in (*keys, "class_names") if key in file}
+    except (BadZipFile, zlib.error, EOFError, ValueError, TypeError) as error:
+        raise ValueError(f"{path} is damaged, or not a file of plain arrays: {error}") from error
+    if missing := [key for key in keys if key not in found]:
+        raise ValueError(f"{path} lacks the arrays {', '.join(missing)}.")
+    return [found[key] for key in keys], tuple(found.get("class_names", ()))
 
 
 @cache
@@ -105,19 +126,27 @@ def _mnist5k() -> tuple[np.ndarray, ...]:
     return tuple(a for t in (train, test) for a in (t[:, :-1].reshape(-1, 28, 28, 1), t[:, -1]))
 
 
-def _download(name: str) -> tuple[Any, Any]:
+def _download(name: str) -> tuple[list[np.ndarray], tuple[str, ...]]:
     import torchvision
 
     source = getattr(torchvision.datasets, TORCHVISION[name])
     try:
-        parts = [source(data_folder(), train=train, download=True) for train in (True, False)]
+        with _one_at_a_time():  # torchvision downloads straight to the final name
+            parts = [source(data_folder(), train=train, download=True) for train in (True, False)]
     except (OSError, RuntimeError) as error:
         raise OSError(
             f"Could not download {name}. Copy torchvision's files into {data_folder()}, or save "
             f"x_train, y_train, x_test, y_test and class_names there as {name}.npz."
         ) from error
     arrays = [np.asarray(array) for part in parts for array in (part.data, part.targets)]
-    return arrays, () if name == "mnist" else parts[0].classes
+    return arrays, () if name == "mnist" else tuple(parts[0].classes)
+
+
+def _one_at_a_time() -> AbstractContextManager[object]:
+    """Nobody downloads into a folder that is read-only."""
+    data_folder().mkdir(parents=True, exist_ok=True)
+    writable = os.access(data_folder(), os.W_OK)
+    return FileLock(data_folder() / ".download.lock") if writable else nullcontext()
 
 
 def _human_labels(noise: str, data: Data) -> np.ndarray:
@@ -133,7 +162,7 @@ def _human_labels(noise: str, data: Data) -> np.ndarray:
     allowed: list[Any] = [np.ndarray, np.dtype, np.dtypes.Int64DType, rebuild]
     with torch.serialization.safe_globals(allowed):
         labels = torch.load(path, weights_only=True)
-    if not np.array_equal(labels["clean_label"], data.y_true):
+    if not np.array_equal(labels["clean_label"], np.asarray(data.y_true)):
         raise ValueError(
             f"The {noise!r} labels belong to {file.partition('_')[0]} in its original order, "
             f"and {data.name} does not match it."
@@ -163,7 +192,11 @@ def _clothing1m(root: Path) -> Data:
     x_val, y_val = split("clean_val", "clean")
     names = (lists / "category_names_eng.txt").read_text().strip().splitlines()
     return Data(
-        *split("noisy_train", "noisy"), *split("clean_test", "clean"), x_val=x_val, y_val=y_val,
-        class_names=tuple(names), name="clothing1m",
+        *split("noisy_train", "noisy"),
+        *split("clean_test", "clean"),
+        x_val=x_val,
+        y_val=y_val,
+        class_names=tuple(names),
+        name="clothing1m",
         quoted_noise_rate=0.3846,  # Xiao et al. (2015) estimate that 61.54% of the labels are right
-    )  # fmt: skip
+    )

@@ -1,13 +1,16 @@
 """A dataset with noisy labels."""
 
 import hashlib
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from svlib.data.images import ImageFiles
 from svlib.runtime.checks import as_labels, check_count
+
+Inputs = np.ndarray | ImageFiles
+EMPTY_CLASSES = 100  # more than this, and most of them all, means that a label is a slip or a code
 
 
 @dataclass(repr=False, eq=False)
@@ -17,19 +20,19 @@ class Data:
     `y_train` holds the given labels, some of them wrong. `y_true` is for evaluation alone.
     """
 
-    x_train: Any
+    x_train: Inputs
     y_train: np.ndarray
-    x_test: Any = None
-    y_test: Any = None
-    y_true: Any = None
-    x_val: Any = None
-    y_val: Any = None
+    x_test: Inputs | None = None
+    y_test: np.ndarray | None = None
+    y_true: np.ndarray | None = None
+    x_val: Inputs | None = None
+    y_val: np.ndarray | None = None
     class_names: tuple[str, ...] = ()
     name: str = "own data"
     quoted_noise_rate: float | None = None  # for data whose true labels nobody has
 
     def __post_init__(self) -> None:
-        largest = 0
+        used = np.zeros(0, dtype=int)
         for y_name in ("y_train", "y_true", "y_test", "y_val"):
             x_name = y_name.replace("y_", "x_").replace("true", "train")
             if getattr(self, y_name) is not None or y_name == "y_train":
@@ -37,14 +40,21 @@ class Data:
                 y = as_labels(getattr(self, y_name), y_name)
                 if len(x) != len(y):
                     raise ValueError(f"{x_name} has {len(x)} samples, but {y_name} has {len(y)}.")
-                vars(self).update({x_name: x, y_name: y})
-                largest = max(largest, y.max())
+                setattr(self, x_name, x)
+                setattr(self, y_name, y)
+                used = np.union1d(used, np.flatnonzero(np.bincount(y)))
+        largest = used[-1]
+        if not len(self.class_names) and largest - len(used) > max(len(used), EMPTY_CLASSES):
+            raise ValueError(
+                f"There is a label {largest}, but only {len(used)} different labels. Number the "
+                "classes 0, 1, ... without gaps, or name them all in class_names."
+            )
         names = self.class_names if len(self.class_names) else range(largest + 1)
         self.class_names = tuple(map(str, names))
         if largest >= self.num_classes:
             raise ValueError(f"There is a label {largest}, but only {self.num_classes} classes.")
 
-    def as_inputs(self, x: Any, name: str = "x") -> Any:
+    def as_inputs(self, x: ArrayLike | ImageFiles, name: str = "x") -> Inputs:
         """`x` in the form of `x_train`, or an error that says why it can't be."""
         if not isinstance(x, ImageFiles):
             x = np.asarray(x)
@@ -61,6 +71,13 @@ class Data:
         if name != "x_train" and x.shape[1:] != self.x_train.shape[1:]:
             raise ValueError(f"{name} is {x.shape}, unlike x_train: {self.x_train.shape}.")
         return x
+
+    def inputs(self) -> dict[str, Inputs]:
+        """Each part of the data that has labels."""
+        parts = [
+            part for part in ("train", "test", "val") if getattr(self, f"y_{part}") is not None
+        ]
+        return {part: getattr(self, f"x_{part}") for part in parts}
 
     def __repr__(self) -> str:
         wrong = "" if self.noise_rate is None else f", {self.noise_rate:.1%} of labels wrong"
@@ -84,13 +101,13 @@ class Data:
     def subset(self, train_size: int | None = None, test_size: int | None = None) -> "Data":
         """At most that many samples: a random choice, but always the same one."""
         parts = {}
-        for name, size, fields in (
+        for name, size, arrays in (
             ("train_size", train_size, ("x_train", "y_train", "y_true")),
             ("test_size", test_size, ("x_test", "y_test", "x_val", "y_val")),
         ):
             if size is not None:
                 check_count(name, size)
-                for field in fields:
+                for field in arrays:
                     if (whole := getattr(self, field)) is not None and size < len(whole):
                         rows = np.random.default_rng(0).permutation(len(whole))[:size]
                         parts[field] = whole[np.sort(rows)]
@@ -98,12 +115,11 @@ class Data:
 
     def fingerprint(self) -> dict[str, str]:
         """A digest of each array, to tell whether two runs saw the same data."""
-        return {
-            k: _digest(v) for k, v in vars(self).items() if k[:2] in ("x_", "y_") and v is not None
-        }
+        names = [field.name for field in fields(self) if field.name.startswith(("x_", "y_"))]
+        return {name: _digest(x) for name in names if (x := getattr(self, name)) is not None}
 
 
-def _digest(values: np.ndarray | ImageFiles) -> str:
+def _digest(values: Inputs) -> str:
     content = (
         "\n".join(values.paths).encode()
         if isinstance(values, ImageFiles)

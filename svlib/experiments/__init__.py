@@ -1,1 +1,5 @@
-"""Many runs at once: sweeps, the paper's grids, and verdicts on its claims."""
+"""Many runs at once: sweeps, and the grids behind the paper's figures and tables."""
+
+from svlib.experiments.grids import HUMAN_NOISES, NOISES, TWO_NETWORKS, load, shipped, windows
+
+__all__ = ["HUMAN_NOISES", "NOISES", "TWO_NETWORKS", "load", "shipped", "windows"]

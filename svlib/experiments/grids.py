@@ -1,26 +1,22 @@
-"""The grid behind each of the paper's figures and tables, and behind the shipped results.
+"""The grid behind each of the paper's figures and tables, and behind the shipped results."""
 
-`python -m svlib.experiments` regenerates the shipped results.
-"""
-
-import argparse
-import shutil
 from functools import cache
-from pathlib import Path
 
 import pandas as pd
 
-from svlib import results
-from svlib.experiments.sweeps import Job, grid, job_labels, run_jobs
+from svlib.experiments.jobs import Job, Methods, Noises, Seeds, grid
+from svlib.experiments.sweeps import run_jobs
+from svlib.results.records import RUN, load_results
 from svlib.runtime.checks import check_name
 from svlib.settings import resolve
 
 NOISES = [("symmetric", 0.2), ("symmetric", 0.4), ("pair", 0.4)]
 HUMAN_NOISES = ["aggregate", "random1", "worst"]
 TWO_NETWORKS = ["co-teaching", "co-teaching+", "jocor"]
+WITH_VOTES = [(name, "small-vote") for name in TWO_NETWORKS]
 COMPARED = ["standard", "small-loss", *TWO_NETWORKS, "o2u-net", "small-vote", "small-vote+"]
 
-EXPERIMENTS = {  # name: (methods, noises, the paper's dataset)
+EXPERIMENTS: dict[str, tuple[Methods, Noises, str]] = {  # the last is the paper's dataset
     "fig2": (["small-vote"], NOISES[:2], "cifar10"),
     "fig3": (COMPARED, NOISES, "mnist"),
     "fig4": (COMPARED, NOISES, "cifar10"),
@@ -28,7 +24,7 @@ EXPERIMENTS = {  # name: (methods, noises, the paper's dataset)
     "table2": (["small-loss", *TWO_NETWORKS, "small-vote"], ["none"], "clothing1m"),
     "table3": (["small-loss", "hvs-g", "hvs", "small-vote"], NOISES, "cifar10"),
     "table4": (["small-vote"], NOISES, "cifar10"),
-    "table5": (TWO_NETWORKS + [(name, "small-vote") for name in TWO_NETWORKS], NOISES, "cifar10"),
+    "table5": ([*TWO_NETWORKS, *WITH_VOTES], NOISES, "cifar10"),
     "cifar10n": (COMPARED, HUMAN_NOISES, "cifar10"),
     "mnist5k": ([*COMPARED, "oracle"], NOISES, "mnist5k"),
 }
@@ -39,9 +35,7 @@ def windows(preset: str) -> list[int]:
     return [round(c * resolve(preset).window / 10) for c in (0, 5, 10, 50)]
 
 
-def jobs(
-    name: str, preset: str, dataset: str | None = None, seeds: int | list[int] = 0
-) -> list[Job]:
+def jobs(name: str, preset: str, dataset: str | None = None, seeds: Seeds = 0) -> list[Job]:
     """The runs of one figure or table, for `run_jobs`."""
     check_name("experiment", name, EXPERIMENTS)
     methods, noises, papers = EXPERIMENTS[name]
@@ -63,20 +57,18 @@ def shipped_jobs() -> list[Job]:
 def _shipped_jobs(name: str) -> list[Job]:
     if name == "mnist5k":
         return jobs(name, "quick", seeds=[0, 1, 2])
-    return (
-        []
-        if name == "table2"
-        else jobs(name, "laptop", "cifar100-lossy" if name == "fig5" else None)
-    )
+    if name == "table2":
+        return []
+    return jobs(name, "laptop", "cifar100-lossy" if name == "fig5" else None)
 
 
 def shipped(name: str) -> pd.DataFrame:
     """The results that ship for one figure or table. There are none for Clothing1M."""
-    wanted = pd.DataFrame(map(job_labels, _shipped_jobs(name)), columns=results.RUN)
+    wanted = pd.DataFrame([job.labels() for job in _shipped_jobs(name)], columns=RUN)
     return wanted.merge(_everything_shipped())
 
 
-_everything_shipped = cache(results.load_results)
+_everything_shipped = cache(load_results)
 
 
 def load(
@@ -95,19 +87,3 @@ def complete(table: pd.DataFrame) -> pd.DataFrame:
     if len(errors := table["error"].dropna()):
         raise RuntimeError(f"{len(errors)} runs failed, and the rest are stored. {errors.iloc[0]}")
     return table
-
-
-def regenerate(store: Path, n_jobs: int) -> None:
-    """Train into `store`, which resumes. The shipped files change only once every run is done."""
-    table = complete(run_jobs(shipped_jobs(), store, n_jobs))
-    for path in results.SHIPPED.glob("*.json"):
-        path.unlink()
-    for key in table["key"].unique():
-        shutil.copy(next(store.glob(f"*_{key}.json")), results.SHIPPED)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description="Regenerate the shipped results.")
-    parser.add_argument("--store", type=Path, default=Path("runs/shipped"))
-    parser.add_argument("--n-jobs", type=int, default=-1)
-    regenerate(**vars(parser.parse_args()))

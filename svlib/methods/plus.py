@@ -3,15 +3,21 @@
 This is ours, not the paper's. Notebook 07 derives it.
 """
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
+from svlib.data.batches import Batch
+from svlib.methods.base import Method
 from svlib.methods.noise_model import doubt, fit_noise, head_start, posterior, sharpen
 from svlib.runtime.checks import check_count
-from svlib.runtime.state import PerSample
+from svlib.runtime.memory import reusing_memory
+from svlib.runtime.per_sample import Indices, PerSample
+
+if TYPE_CHECKING:
+    from svlib.trainer import Run
 
 WARM_UP = 3  # epochs in which every label is believed
 MEMORY = 0.6  # the old opinion's weight in the moving average
@@ -19,8 +25,6 @@ MEMORY = 0.6  # the old opinion's weight in the moving average
 
 class SmallVotePlus(PerSample):
     """Use `loss` in place of the cross-entropy, and call `end_epoch` after each epoch."""
-
-    uses_window = False
 
     def __init__(self, num_samples: int, num_classes: int) -> None:
         super().__init__(num_samples)
@@ -30,11 +34,11 @@ class SmallVotePlus(PerSample):
         self.sharpness, self.transition = 1.0, torch.eye(num_classes)
         self.head_start = torch.ones(num_classes)
 
-    def loss(self, logits: Tensor, labels: Tensor, indices: Any) -> Tensor:
+    def loss(self, logits: Tensor, labels: Tensor, indices: Indices) -> Tensor:
         """The cross-entropy against what we believe, rather than against the given labels."""
         return F.cross_entropy(logits.float(), self.targets(logits, labels, indices))
 
-    def targets(self, logits: Tensor, labels: Tensor, indices: Any) -> Tensor:
+    def targets(self, logits: Tensor, labels: Tensor, indices: Indices) -> Tensor:
         if logits.shape[1:] != self.log_q.shape[1:] or labels.shape != logits.shape[:1]:
             raise ValueError(
                 f"Pass {self.log_q.shape[1]} logits and one class number for each sample, not "
@@ -75,3 +79,23 @@ class SmallVotePlus(PerSample):
     @property
     def noise_rate(self) -> float:
         return self.scores[self.seen].mean().item()
+
+
+class Relabelling(Method):
+    """small-vote+ drops nothing: every sample is trained towards what we believe its class is."""
+
+    selectors: list[SmallVotePlus]
+
+    def start(self, run: "Run") -> None:
+        self.selectors = [SmallVotePlus(len(run.data.y_train), run.data.num_classes)]
+
+    def loss(self, batch: Batch, net: nn.Module) -> Tensor:
+        logits = net(batch.inputs())
+        belief = self.selectors[0].targets(logits, batch.labels, batch.indices)
+        batch.kept = doubt(belief, batch.labels) <= 0.5
+        return F.cross_entropy(logits, belief)
+
+    def end_epoch(self, run: "Run", epoch: int) -> dict[str, float]:
+        with reusing_memory(run.device):
+            self.selectors[0].end_epoch()
+        return {"threshold": float("nan"), "estimated_noise_rate": self.selectors[0].noise_rate}

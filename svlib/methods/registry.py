@@ -1,105 +1,111 @@
-"""Every method's name, as a way of stepping and a selector."""
+"""The built-in methods by name, and the checks that turn a call to `train` into a plan."""
 
-from copy import deepcopy
-from typing import Any, NamedTuple
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
-import torch
-import torch.nn.functional as F
-from torch import Tensor
+import numpy as np
 
-from svlib.data.dataset import Data
-from svlib.methods.base import CoTeaching, CoTeachingPlus, JoCoR, Method, O2UNet
-from svlib.methods.noise_model import doubt
-from svlib.methods.plus import SmallVotePlus
-from svlib.runtime.checks import check_name
-from svlib.selectors import SELECTORS, Selector, SmallVote
-from svlib.settings import Settings
+from svlib.methods.base import Method
+from svlib.methods.o2u_net import O2UNet
+from svlib.methods.plus import Relabelling
+from svlib.methods.selecting import SELECTORS, Oracle, Selecting, SelectorChoice
+from svlib.methods.two_networks import CoTeaching, CoTeachingPlus, JoCoR
+from svlib.runtime.checks import check_count, check_name
+from svlib.settings import Settings, resolve
 
 DEFAULT = "small-vote+"
-
-
-class Oracle(Selector):
-    """Keeps exactly the clean samples. No other method sees the true labels."""
-
-    clean: Tensor
-
-    def choose(self, losses: Tensor, indices: Tensor) -> Tensor:
-        return self.clean[indices]
-
-
-class Recorder(Selector):
-    """For O2U-Net: keeps everything, but holds the losses and the rate that it will drop by."""
-
-    needs_noise_rate = True
-
-
-class Relabelling(Method):
-    """small-vote+ drops nothing: every sample is trained towards what we believe its class is."""
-
-    selectors: list[Any]
-
-    def step(self, logits: list[Tensor], labels: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
-        belief = self.selectors[0].targets(logits[0], labels, indices)
-        return F.cross_entropy(logits[0], belief), doubt(belief, labels) <= 0.5
-
-    def end_epoch(self, losses: list[Tensor] | None) -> dict[str, float]:
-        return super().end_epoch(None) | {"estimated_noise_rate": self.selectors[0].noise_rate}
-
-
-class Recipe(NamedTuple):
-    method: type[Method]
-    selector: type
-    takes_selector: bool = False
-    version: int = 1  # raise it when results change, so that stored runs are not reused
-
-
-METHODS = {
-    "standard": Recipe(Method, Selector, takes_selector=True),
-    **{name: Recipe(Method, selector) for name, selector in SELECTORS.items()},
-    "co-teaching": Recipe(CoTeaching, SELECTORS["small-loss"], takes_selector=True),
-    "co-teaching+": Recipe(CoTeachingPlus, SELECTORS["small-loss"], takes_selector=True),
-    "jocor": Recipe(JoCoR, SELECTORS["small-loss"], takes_selector=True),
-    "o2u-net": Recipe(O2UNet, Recorder),
-    "oracle": Recipe(Method, Oracle),
-    "small-vote+": Recipe(Relabelling, SmallVotePlus),
+METHODS: dict[str, type[Method]] = {
+    "standard": Selecting,
+    **dict.fromkeys(SELECTORS, Selecting),  # each with the selector of its name
+    "co-teaching": CoTeaching,
+    "co-teaching+": CoTeachingPlus,
+    "jocor": JoCoR,
+    "o2u-net": O2UNet,
+    "oracle": Oracle,
+    "small-vote+": Relabelling,
 }
 
 
-def pick_selector(method: str, selector: Any, settings: Settings) -> Any:
-    """The selector (a class, or the user's own object) that `method` will use."""
-    check_name("method", method, METHODS)
-    if selector is None:
-        selector = METHODS[method].selector
-    elif not METHODS[method].takes_selector:
-        hosts = ", ".join(name for name, recipe in METHODS.items() if recipe.takes_selector)
+def default_options(name: str) -> dict[str, object]:
+    """A built-in method's options are the arguments of its `__init__`."""
+    _, *parameters = inspect.signature(METHODS.get(name, Method).__init__).parameters.values()
+    return {parameter.name: parameter.default for parameter in parameters}
+
+
+OPTIONS = {option: name for name in METHODS for option in default_options(name)}  # and their owners
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A request for a run, checked and filled in from its preset."""
+
+    name: str
+    method: Method
+    selector: SelectorChoice | None  # as the user gave it
+    settings: Settings
+    options: dict[str, object]
+    is_own: bool = False
+
+    @property
+    def selector_name(self) -> str:
+        if isinstance(self.selector, str | None):
+            return self.selector or ""
+        return getattr(self.selector, "__name__", type(self.selector).__name__)
+
+
+def make_plan(
+    method: str | Method | type[Method] | None,
+    selector: SelectorChoice | None = None,
+    preset: str = "quick",
+    dataset: str = "",
+    overrides: Mapping[str, Any] = {},
+) -> Plan:
+    """An option goes to the method that owns it, so one sweep can carry them all."""
+    settings = resolve(preset, dataset)
+    # torch, JSON and checkpoints want Python's own numbers.
+    overrides = {k: v.item() if isinstance(v, np.generic) else v for k, v in overrides.items()}
+    for key, value in overrides.items():
+        check_name("setting", key, [*settings.plain(), *OPTIONS])
+        if key in OPTIONS:
+            METHODS[OPTIONS[key]](**{key: value})  # which refuses a bad value
+    settings = replace(settings, **{k: v for k, v in overrides.items() if k not in OPTIONS})
+
+    method = method or (DEFAULT if selector is None else "standard")
+    if selector is not None and not _takes_selector(method):
+        hosts = ", ".join(filter(_takes_selector, METHODS))
         raise ValueError(f"{method} makes its own selection. selector= goes with: {hosts}.")
-    elif not issubclass(selector if isinstance(selector, type) else type(selector), Selector):
-        check_name("selector (a subclass of svlib.Selector works too)", selector, SELECTORS)
-        selector = SELECTORS[selector]
-    if (
-        selector.uses_window
-        and (window := getattr(selector, "window", settings.window)) >= settings.epochs
-    ):
-        raise ValueError(
-            f"With window={window} and epochs={settings.epochs}, the run would never leave the "
-            "warm-up. Make the window shorter than the run."
-        )
-    return selector
+    if isinstance(method, type) and issubclass(method, Method):
+        method = method()
+    if isinstance(method, Method):
+        _check_own(method)
+        return Plan(Method.__repr__(method), method, None, settings, {}, is_own=True)
+
+    check_name("method (a subclass of svlib.Method works too)", method, METHODS)
+    name, family = str(method), dataset.removesuffix("-lossy").removesuffix("5k")
+    options = default_options(name) | METHODS[name].preset_options(preset, family)
+    options |= {key: value for key, value in overrides.items() if key in options}
+    built = METHODS[name](**options)
+    if isinstance(built, Selecting):
+        built.use(SELECTORS.get(name, built.selector) if selector is None else selector, settings)
+    return Plan(name, built, selector, settings, options)
 
 
-def build_method(name: str, selector: Any, data: Data, settings: Settings) -> Method:
-    selector = pick_selector(name, selector, settings)
-    if selector is SmallVotePlus:  # it is never told the noise rate
-        selector = SmallVotePlus(len(data.y_train), data.num_classes)
-    elif isinstance(selector, type):
-        tau = data.noise_rate if settings.noise_rate is None else settings.noise_rate
-        extra = {"tolerance": float(settings.tolerance)} if selector is SmallVote else {}
-        selector = selector(len(data.y_train), settings.window, tau, settings.ramp, **extra)
-    elif selector.num_samples != len(data.y_train):
-        raise ValueError(
-            f"The selector is for {selector.num_samples} samples, not {len(data.y_train)}."
-        )
-    if isinstance(selector, Oracle):
-        selector.clean = torch.as_tensor(~data.is_noisy)
-    method = METHODS[name].method
-    return method([deepcopy(selector) for _ in range(method.voters)], settings)
+def _takes_selector(method: object) -> bool:
+    if isinstance(method, str):
+        check_name("method", method, METHODS)
+        return method not in SELECTORS and getattr(METHODS[method], "takes_selector", False)
+    return False
+
+
+def _check_own(method: Method) -> None:
+    check_count("networks", method.networks)
+    try:
+        inspect.signature(method.loss).bind("batch", *range(method.networks))
+    except (AttributeError, TypeError) as error:
+        nets = ", ".join("abcdefgh"[: method.networks]) if method.networks > 1 else "net"
+        raise TypeError(
+            f"With networks = {method.networks}, {type(method).__name__} must define "
+            f"loss(self, batch, {nets})."
+        ) from error

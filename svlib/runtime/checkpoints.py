@@ -1,70 +1,101 @@
-"""Files that a kill cannot leave half written, and checkpoints built on them."""
+"""Saving a run after each epoch, and resuming it."""
 
 import io
-import os
+import time
 from pathlib import Path
-from typing import Any
-from uuid import uuid4
+from typing import TYPE_CHECKING
 
 import torch
+from torch import nn
 
-FORMAT = 1
+from svlib.runtime import processes
+from svlib.runtime.attributes import attributes, has_parts, move_attributes, restored, state_of
+from svlib.runtime.digest import digest
+from svlib.runtime.disk import make_writable, write_atomically
+from svlib.runtime.identity import differences, identify
+from svlib.runtime.saved_runs import FILE, FORMAT, Saved, SavedRun, read_checkpoint
 
+if TYPE_CHECKING:
+    from svlib.trainer import Run
 
-def write_atomically(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.{uuid4().hex}.partial")
-    with partial.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
-
-
-def check_format(saved: Any, path: Path, supported: int) -> None:
-    if not isinstance(saved, dict) or not isinstance(saved.get("format"), int):
-        raise ValueError(f"{path} was not written by svlib.")
-    if saved["format"] > supported:
-        raise ValueError(f"{path} has format {saved['format']}, from a newer svlib: upgrade it.")
+ABANDONED = 3600  # seconds, after which a partial file is a kill's, and not another writer's
 
 
 class Checkpoint:
-    """One file in `folder`, which belongs to the run that `identity` describes."""
+    """One file in `folder`, which belongs to `run`. If it is there already, `run` resumes."""
 
-    def __init__(self, folder: str | Path, identity: dict[str, Any]) -> None:
-        self.path, self.identity = Path(folder).expanduser() / "checkpoint.pt", identity
-        self.path.parent.mkdir(parents=True, exist_ok=True)  # fail now, not after an epoch
+    def __init__(self, folder: str | Path, run: "Run") -> None:
+        self.path, self.run = Path(folder).expanduser() / FILE, run
+        self.identity = identify(run.data, run.plan, run.seed)
+        if callable(run.settings.model):
+            self.identity["model"] = repr(run.engine.modules[0])
+        self.options = {name: digest(x) for name, x in attributes(run.plan.method).items()}
+        self.parts = {name for name, x in attributes(run.method).items() if has_parts(x)}
+        if self.path.exists():
+            self._resume(read_checkpoint(self.path))
+        if run.epoch < run.settings.epochs and processes.rank() == 0:
+            make_writable(self.path.parent)
+            self._encode()  # what can't be saved fails now, not after an epoch
+            for partial in self.path.parent.glob(f"{FILE}.*.partial"):
+                if time.time() - partial.stat().st_mtime > ABANDONED:
+                    partial.unlink(missing_ok=True)
 
-    def encode(self, state: dict[str, Any]) -> bytes:
-        """Refuses whatever `load` would refuse, such as a NumPy array in a user's selector."""
-        content = io.BytesIO()
-        torch.save({"format": FORMAT, "identity": self.identity, "state": state}, content)
+    def save(self) -> None:
+        if processes.rank() == 0:
+            write_atomically(self.path, self._encode())
+
+    def _encode(self) -> bytes:
+        """Refuses whatever loading would refuse, such as a NumPy array in a user's selector."""
+        run, engine = self.run, self.run.engine
+        state = {
+            "nets": engine.modules.state_dict(),
+            "optimizer": engine.optimizer.state_dict(),
+            "scaler": engine.scaler.state_dict(),
+            "method": self._method_state(),
+            "scored": run.model.state_dict(),  # a file holds shared tensors once
+            "rows": run.rows,
+            "kept": torch.from_numpy(run.kept),
+        }
+        sizes = tuple(run.data.x_train.shape[1:]), run.data.num_classes
+        saved = {"format": FORMAT, "identity": self.identity, "sizes": sizes, "state": state}
+        torch.save(saved, content := io.BytesIO())
         content.seek(0)
         if unsafe := torch.serialization.get_unsafe_globals_in_checkpoint(content):
             raise TypeError(f"A checkpoint holds only tensors and plain values, not {unsafe}.")
         return content.getvalue()
 
-    def save(self, state: dict[str, Any]) -> None:
-        write_atomically(self.path, self.encode(state))
+    def _method_state(self) -> dict[str, object]:
+        """Its attributes, less the options that are still as they were given."""
+        state = {}
+        for name, value in attributes(self.run.method).items():
+            if has_parts(value) and name not in self.parts:
+                raise TypeError(f"Create self.{name} in start(), so that a run can resume into it.")
+            if name not in self.options or digest(value) != self.options[name]:
+                state[name] = state_of(value)
+        return state
 
-    def load(self) -> dict[str, Any] | None:
-        if not self.path.exists():
-            return None
-        try:
-            saved = torch.load(self.path, map_location="cpu", weights_only=True)
-        except Exception as error:  # stray bytes can raise nearly anything
-            raise ValueError(f"{self.path} is damaged, or is not an svlib checkpoint.") from error
-        check_format(saved, self.path, FORMAT)
-        then, now = saved["identity"], self.identity
-        changes = [
-            f"{key} was {then.get(key)!r}, now {now.get(key)!r}"
-            for key in then | now
-            if then.get(key) != now.get(key)
-        ]
-        if changes:
-            raise ValueError(
-                f"{self.path} is from another run: {'; '.join(changes)}. Use another folder."
-            )
-        for leftover in self.path.parent.glob(f"{self.path.name}.*.partial"):  # from a kill
-            leftover.unlink(missing_ok=True)
-        return saved["state"]
+    def _resume(self, saved: Saved) -> None:
+        self._check_that_it_is_ours(saved)
+        run, state = self.run, saved["state"]
+        run.engine.modules.load_state_dict(state["nets"])
+        run.engine.optimizer.load_state_dict(state["optimizer"])
+        if state["scaler"]:  # one that was off saved nothing
+            run.engine.scaler.load_state_dict(state["scaler"])
+        for name, value in state["method"].items():
+            setattr(run.method, name, restored(getattr(run.method, name, None), value))
+        move_attributes(run.method, run.device)
+        run.rows, run.kept = state["rows"], state["kept"].numpy()
+
+    def _check_that_it_is_ours(self, saved: Saved) -> None:
+        then, now, model = saved["identity"], self.identity, self.run.settings.model
+        if saved["format"] == 1:  # which had no digests
+            then |= {name: now[name] for name in ("own code", "starting weights") if name in now}
+        if isinstance(model, nn.Module):
+            weights = [dict(w) for w in (model.state_dict(), SavedRun(saved, None).weights)]
+            if digest(weights[0]) == digest(weights[1]):  # the model that load_run gives
+                now["starting weights"] = then.get("starting weights")
+        if changes := differences(then, now):
+            way_out = "Use another folder."
+            if [change.partition(" was ")[0] for change in changes] == ["starting weights"]:
+                way_out += " Or resume it, with model=svlib.load_run(folder, your_model).model."
+            raise ValueError(f"{self.path} is from another run: {'; '.join(changes)}. {way_out}")

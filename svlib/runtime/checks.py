@@ -3,14 +3,18 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 MOST_CLASSES = 100_000  # beyond this the labels are ids, and a layer as wide would fill the memory
 
 
-def check_name(kind: str, name: Any, valid: Iterable[str]) -> None:
+def check_name(kind: str, name: object, valid: Iterable[str]) -> None:
     valid = list(valid)
     if name not in valid:
         close = get_close_matches(str(name).lower(), valid, n=1)
@@ -18,17 +22,41 @@ def check_name(kind: str, name: Any, valid: Iterable[str]) -> None:
         raise ValueError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(valid)}.")
 
 
-def check_fraction(name: str, value: Any) -> None:
+def check_fraction(name: str, value: object) -> None:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 1:
         raise ValueError(f"{name} must be a fraction from 0 to 1 (40% is 0.4), not {value!r}.")
 
 
-def check_count(name: str, value: Any, least: int = 1) -> None:
+def check_positive(name: str, value: object) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < np.inf:
+        raise ValueError(f"{name} must be a number above 0, not {value!r}.")
+
+
+def check_count(name: str, value: object, least: int = 1) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
 
 
-def as_labels(labels: Any, name: str = "labels") -> np.ndarray:
+def check_losses(losses: "Tensor") -> None:
+    if losses.ndim != 1:
+        fix = "call .mean(1) or .squeeze(1)" if losses.ndim else "pass reduction='none'"
+        raise ValueError(f"Pass one loss per sample, not shape {tuple(losses.shape)}: {fix}.")
+
+
+def check_mask(what: str, mask: object, length: int) -> None:
+    if str(getattr(mask, "dtype", "")) != "torch.bool" or getattr(mask, "shape", ()) != (length,):
+        raise TypeError(f"{what} a bool tensor, with one value for each sample of the batch.")
+
+
+def check_finite(values: "Tensor", epoch: int) -> None:
+    if not values.isfinite().all():
+        raise FloatingPointError(
+            f"The loss became NaN or infinite in epoch {epoch}. Lower the learning rate, and "
+            "check the inputs for NaN."
+        )
+
+
+def as_labels(labels: ArrayLike, name: str = "labels") -> np.ndarray:
     y = np.asarray(labels)
     whole = y.ndim == 1 and len(y) and y.dtype.kind in "iu"
     if not whole or y.min() < 0 or y.max() >= MOST_CLASSES:

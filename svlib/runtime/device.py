@@ -1,31 +1,58 @@
-"""Where a run happens: the device, its precision, and the processes that share a batch."""
+"""Where a run happens: the device, its precision, and its random numbers."""
 
-import ctypes
 import os
 import platform
+import random
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from threading import RLock
-from typing import Any
 
 import numpy as np
 import torch
-import torch.distributed as dist
-from torch import Tensor
 
 from svlib.runtime.checks import check_name
 
 _GENERATOR = RLock()  # torch has one a process, so runs in a Dask worker's threads must take turns
 
 
-def pick_device(name: str | torch.device = "auto") -> torch.device:
-    """The named device, or the best one present. Under torchrun, this process's own GPU."""
+def requested_device(name: str | torch.device | None) -> str:
+    return str(name or os.environ.get("SVLIB_DEVICE") or "auto").strip().lower()
+
+
+def pick_device(name: str | torch.device | None = None) -> torch.device:
+    """The named device, or $SVLIB_DEVICE, or the best one. Under torchrun, this process's GPU."""
     found = {"cuda": torch.cuda.is_available(), "mps": torch.mps.is_available(), "cpu": True}
     present = [kind for kind in found if found[kind]]
-    name = present[0] if name == "auto" else str(name)
-    check_name("device on this machine", name.split(":")[0], [*present, "auto"])
-    return torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if name == "cuda" else name)
+    request = requested_device(name)
+    check_name(
+        "device (or $SVLIB_DEVICE) on this machine", request.partition(":")[0], [*present, "auto"]
+    )
+    name = present[0] if request == "auto" else request
+    device = torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if name == "cuda" else name)
+    if device.type == "cuda" and not _has_kernels(device):
+        problem = (
+            f"torch {torch.__version__} has no kernels for {torch.cuda.get_device_name(device)}. "
+            "To use it, install a build for an older CUDA from pytorch.org."
+        )
+        if request != "auto":
+            raise ValueError(problem)
+        warnings.warn(f"{problem} Training on the CPU.", stacklevel=2)
+        return torch.device("cpu")
+    return device
+
+
+def _has_kernels(device: torch.device) -> bool:
+    """A binary (sm_75) runs within its major version, and PTX (compute_75) on any later card."""
+    major, minor = torch.cuda.get_device_capability(device)
+    for kind, _, number in (arch.partition("_") for arch in torch.cuda.get_arch_list()):
+        if kind not in ("sm", "compute"):
+            return True  # AMD's cards are named otherwise
+        built = divmod(int(number.rstrip("af")), 10)
+        if built <= (major, minor) and (kind == "compute" or built[0] == major):
+            return True
+    return False
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:
@@ -45,6 +72,12 @@ def autocast(device: torch.device, enabled: bool = True) -> torch.autocast:
     return torch.autocast(device.type, dtype)
 
 
+def memory_format(model: object, device: torch.device) -> torch.memory_format:
+    """Channels-last is faster, but it breaks a user's .view(), and batch norm on Apple's MPS."""
+    safe = isinstance(model, str) and device.type != "mps"
+    return torch.channels_last if safe else torch.contiguous_format
+
+
 def describe(device: torch.device, mixed_precision: bool = True) -> str:
     """The hardware, in words, to stand beside a result."""
     if device.type == "cuda":
@@ -61,58 +94,38 @@ def describe(device: torch.device, mixed_precision: bool = True) -> str:
 @contextmanager
 def seeded(device: torch.device, seed: int, epoch: int) -> Iterator[None]:
     """Seed each epoch afresh, so that resuming needs no random state. The user's is restored."""
-    devices = [] if device.type == "cpu" else [device]
-    with (
-        _GENERATOR,
-        torch.random.fork_rng(devices, device_type=device.type),
-        torch.backends.cudnn.flags(enabled=True, deterministic=True),
-    ):
-        seeds = np.random.SeedSequence([seed, epoch, place()[0]])
-        torch.manual_seed(int(seeds.generate_state(1)[0]))
+    number = int(np.random.SeedSequence([seed, epoch, 0]).generate_state(1)[0])
+    with _GENERATOR, forked_generator(device, number), ExitStack() as undo:
+        # A user's method may draw from these, as mixup does with np.random.beta.
+        undo.callback(np.random.set_state, np.random.get_state())
+        undo.callback(random.setstate, random.getstate())
+        np.random.seed(number)
+        random.seed(number)
         yield
 
 
 @contextmanager
-def reusing_memory(device: torch.device) -> Iterator[None]:
-    """glibc hands big blocks back to Linux, and cnn9 loses a fifth of a step getting them again."""
-    glibc = device.type == "cpu" and platform.libc_ver()[0] == "glibc"
-    mallopt: Any = ctypes.CDLL(None).mallopt if glibc else lambda option, value: None
-    trim_threshold, mmap_threshold, mmap_max = -1, -3, -4
-    mallopt(mmap_max, 0), mallopt(trim_threshold, -1)
-    try:
+def forked_generator(device: torch.device, seed: int) -> Iterator[None]:
+    with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
+        torch.default_generator.manual_seed(seed)  # torch.manual_seed would reseed every GPU
+        if device.type != "cpu":
+            torch.get_device_module(device).manual_seed(seed)
         yield
-    finally:  # the values that glibc's own tuning settles on
-        mallopt(mmap_max, 65536), mallopt(trim_threshold, 2**26), mallopt(mmap_threshold, 2**25)
 
 
-def join_processes(device: torch.device) -> None:
-    """Under torchrun, meet the other processes. Otherwise do nothing."""
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
-    if dist.is_available() and dist.is_torchelastic_launched() and not dist.is_initialized():
-        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
-
-
-def place() -> tuple[int, int]:
-    """This process's number, and how many there are."""
-    shared = dist.is_available() and dist.is_initialized()
-    return (dist.get_rank(), dist.get_world_size()) if shared else (0, 1)
-
-
-def my_share(batch: Tensor) -> Tensor:
-    rank, processes = place()
-    return batch[rank::processes]
-
-
-def gather(logits: Tensor, batch_size: int) -> Tensor:
-    """The whole batch's logits, from each process's share; gradients reach only our own.
-
-    Every process then sees the same losses, and so holds the same ranks and threshold.
-    """
-    if place()[1] == 1:
-        return logits
-    whole = logits.new_zeros(batch_size, logits.shape[1])
-    my_share(whole).copy_(logits.detach())
-    dist.all_reduce(whole)
-    my_share(whole).copy_(logits)
-    return whole
+@contextmanager
+def repeatable_cudnn(mixed_precision: bool) -> Iterator[None]:
+    """Not `cudnn.flags`, which resets every flag that it isn't given."""
+    cudnn = torch.backends.cudnn
+    changes: list[tuple[object, str, object]] = [
+        (cudnn, "deterministic", True),
+        (cudnn, "benchmark", False),
+    ]
+    if not mixed_precision:  # or an A100 would round "float32" to TF32
+        conv = getattr(cudnn, "conv", None)  # from torch 2.9
+        changes.append((conv, "fp32_precision", "ieee") if conv else (cudnn, "allow_tf32", False))
+    with ExitStack() as undo:
+        for owner, name, value in changes:
+            undo.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
+        yield

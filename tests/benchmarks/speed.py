@@ -5,7 +5,6 @@ import subprocess
 import sys
 import time
 from collections import Counter
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,8 +17,9 @@ from joblib import cpu_count
 from stopwatch import in_fresh_process, interleaved, made_up, photographs, table, timed
 
 import svlib
-from svlib import batches, registry
+from svlib.data import batches
 from svlib.data.images import ImageFiles
+from svlib.methods.registry import METHODS, make_plan
 from svlib.runtime import device as hardware
 from svlib.settings import resolve
 from svlib.trainer import Run
@@ -32,12 +32,14 @@ SVLIB_SIDES = {
 }
 
 
-def loops(data, settings, seed, device):
+def loops(data, preset, seed, device, **overrides):
     from textbook import Textbook
 
-    return {"textbook loop": Textbook(data, settings, seed, device)} | {
-        name: Run(data, "small-vote", None, replace(settings, **changes), seed, device)
-        for name, changes in SVLIB_SIDES.items()
+    def plan(changes):
+        return make_plan("small-vote", preset=preset, overrides=overrides | changes)
+
+    return {"textbook loop": Textbook(data, plan({}).settings, seed, device)} | {
+        name: Run(data, plan(changes), seed, device) for name, changes in SVLIB_SIDES.items()
     }
 
 
@@ -50,7 +52,7 @@ def small_cnn(args):
     settings, seconds, accuracies = resolve("quick"), Counter(), {}
     for seed in args.seeds:
         data = svlib.load_dataset(args.dataset, "symmetric", 0.4, seed)
-        runs = loops(data, settings, seed, args.device)
+        runs = loops(data, "quick", seed, args.device)
         for name, times in epochs(runs, settings.epochs).items():
             seconds[name] += np.median(times) / len(args.seeds)
             accuracies.setdefault(name, []).append(f"{runs[name].rows[-1]['test_accuracy']:.3f}")
@@ -84,7 +86,7 @@ def matrix_rate(device):
 def cnn9(args):
     """The same with the paper's network, and how near it comes to the hardware's matrix rate."""
     data = made_up(50_000 if args.device.type == "cuda" else 384, CIFAR)
-    count, runs = len(data.y_train), loops(data, resolve("gpu", window=1), 21, args.device)
+    count, runs = len(data.y_train), loops(data, "gpu", 21, args.device, window=1)
     seconds = {name: times.mean() for name, times in epochs(runs, rounds=3).items()}
     table(
         f"cnn9 against the textbook loop: {count:,} images of CIFAR's size",
@@ -103,16 +105,18 @@ def time_selection(run):
     """Returns a list that gains, each epoch, the seconds spent on losses, selection and mixture."""
     spent = []
 
-    def wrap(inner):
+    def wrap(inner, sign=1):
         def outer(*arguments):
             start, result = stopwatch.clock(), inner(*arguments)
             spent.extend([0.0] * (run.epoch + 1 - len(spent)))
-            spent[-1] += stopwatch.clock() - start
+            spent[-1] += sign * (stopwatch.clock() - start)
             return result
 
         return outer
 
-    run.method.step, run.method.end_epoch = wrap(run.method.step), wrap(run.method.end_epoch)
+    run.method.loss, run.method.end_epoch = wrap(run.method.loss), wrap(run.method.end_epoch)
+    for net in run.nets:  # loss() calls them, but their time is not the method's
+        net.forward = wrap(net.forward, sign=-1)
     return spent
 
 
@@ -121,10 +125,10 @@ def methods(args):
     few = ["standard", "small-vote", "small-vote+", "co-teaching"]
     digits = svlib.load_dataset(args.dataset, "symmetric", 0.4, 21)
     images = made_up(50_000 if args.device.type == "cuda" else 128, CIFAR)
-    cases = [("small-cnn", digits, registry.METHODS, 12), ("cnn9", images, few, 5)]
+    cases = [("small-cnn", digits, METHODS, 12), ("cnn9", images, few, 5)]
     for model, data, names, rounds in cases:
-        settings = resolve("quick", model=model, epochs=rounds, window=1, plain_epochs=1)
-        runs = {name: Run(data, name, None, settings, 21, args.device) for name in names}
+        changes = {"model": model, "epochs": rounds, "window": 1, "plain_epochs": 1}
+        runs = {n: Run(data, make_plan(n, overrides=changes), 21, args.device) for n in names}
         spent = {name: time_selection(run) for name, run in runs.items()}
         times = epochs(runs, rounds, skip=2)  # from the third epoch, every method is in full swing
         extra = {
@@ -134,11 +138,15 @@ def methods(args):
             f"Methods with {model}: {len(data.y_train):,} images",
             ["method", "seconds an epoch", "against `standard`", "selection alone adds"],
             (
-                [name, f"{np.median(s):.3f}", f"{np.median(s / times['standard']):.2f}x",
-                 f"{extra[name] / np.median(times['standard']):.1%}"]
+                [
+                    name,
+                    f"{np.median(s):.3f}",
+                    f"{np.median(s / times['standard']):.2f}x",
+                    f"{extra[name] / np.median(times['standard']):.1%}",
+                ]
                 for name, s in times.items()
             ),
-        )  # fmt: skip
+        )
 
 
 def bookkeeping(count, clock):
@@ -212,12 +220,15 @@ def loader(args):
         files = ImageFiles(folder, np.array([str(path) for path in folder.glob("*/*")]))
         order = torch.arange(count, device=args.device).split(32)
         theirs = torch.utils.data.DataLoader(
-            datasets.ImageFolder(folder, transforms.Compose(steps)), 32,
-            num_workers=cpu_count(), persistent_workers=True,
-        )  # fmt: skip
+            datasets.ImageFolder(folder, transforms.Compose(steps)),
+            32,
+            num_workers=cpu_count(),
+            persistent_workers=True,
+        )
         sides = {
             "svlib": lambda: [
-                batches.to_input(x, True).max().item() for x in batches.fetch(files, order)
+                batches.to_input(x, torch.channels_last).max().item()
+                for x in batches.fetch(files, order)
             ],
             "theirs": lambda: [x.to(args.device).max().item() for x, _ in theirs],
         }

@@ -116,7 +116,7 @@ print(svlib.results.SHIPPED, run.epoch, svlib.load_results().key.nunique(), sep=
 """
     said = run(sys.executable, "-c", script, env=os.environ | {"PYTHONPATH": "installed"})
     shipped, epochs, stored = said.splitlines()
-    assert Path(shipped) == tmp_path.resolve() / "installed/svlib/results"
+    assert Path(shipped) == tmp_path.resolve() / "installed/svlib/results/shipped"
     assert int(epochs) == 4
     assert int(stored) == len(list(ROOT.glob("notebooks/results/*_" + "[0-9a-f]" * 16 + ".json")))
     assert int(stored) > 0
@@ -138,6 +138,17 @@ def test_papermill_takes_a_yaml_file_in_any_folder():
     assert figures(done) == figures(read(NOTEBOOKS[0]))
     [shown] = next(cell for cell in done.cells if "svlib.load_dataset(" in cell.source).outputs
     assert re.search(r"\b(19|20|21)(\.\d)?%", shown.data["text/plain"])
+
+
+def test_papermill_adds_a_users_own_method_to_the_comparison():
+    [source] = re.findall(
+        r"(?s)```python\n(.*?class GCE.*?)```", (ROOT / "docs/methods.md").read_text()
+    )
+    Path("my_methods.py").write_text(source)
+    options = ["-p", "preset", "smoke", "-p", "methods", "my_methods.py:GCE(q=0.5); jocor"]
+    run(sys.executable, "-m", "papermill", NOTEBOOKS[2], "done.ipynb", *options)
+    table = tagged(read(Path("done.ipynb")), "summary")[0].outputs[-1].data["text/plain"]
+    assert re.search(r"GCE\(q=0.5\) +0\.\d+", table) and "jocor" in table
 
 
 @pytest.mark.parametrize(

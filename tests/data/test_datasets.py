@@ -1,6 +1,9 @@
 import shutil
 import struct
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.error import URLError
 
 import numpy as np
@@ -9,11 +12,12 @@ import torch
 import torchvision
 
 import svlib
-from svlib import datasets, files
+from svlib.data import catalogue
+from svlib.data.images import ImageFiles
 
 ROWS, LABELS = np.zeros((4, 2)), [0, 1, 0, 1]
 IMAGES = np.arange(6 * 28 * 28).reshape(6, 28, 28).astype(np.uint8)
-REAL = datasets.data_folder()
+REAL = catalogue.data_folder()
 
 
 def offline(*args, **kwargs):
@@ -69,7 +73,7 @@ def test_an_npz_is_a_dataset(data_folder):
 
 @pytest.mark.parametrize("name", ["mnist", "fashion-mnist"])
 def test_torchvisions_own_files_are_read(data_folder, name):
-    (raw := data_folder / datasets.TORCHVISION[name] / "raw").mkdir(parents=True)
+    (raw := data_folder / catalogue.TORCHVISION[name] / "raw").mkdir(parents=True)
     for part in ("train", "t10k"):
         images = struct.pack(">4i", 2051, 6, 28, 28) + IMAGES.tobytes()
         (raw / f"{part}-images-idx3-ubyte").write_bytes(images)
@@ -79,7 +83,7 @@ def test_torchvisions_own_files_are_read(data_folder, name):
     assert data.class_names[1] == ("1" if name == "mnist" else "Trouser")
 
 
-@pytest.mark.parametrize("name", datasets.TORCHVISION)
+@pytest.mark.parametrize("name", catalogue.TORCHVISION)
 def test_a_failed_download_says_what_to_put_where(data_folder, name):
     with pytest.raises(OSError, match=f"{name}.npz") as error:
         svlib.load_dataset(name)
@@ -146,8 +150,8 @@ def test_clothing1m_is_resized_cropped_and_labelled_by_path(clothing1m, lists):
 
 
 def test_clothing1m_streams(clothing1m, monkeypatch):
-    reads, read = [], files.ImageFiles.read
-    monkeypatch.setattr(files.ImageFiles, "read", lambda *a: reads.append(a[1]) or read(*a))
+    reads, read = [], ImageFiles.read
+    monkeypatch.setattr(ImageFiles, "read", lambda *a: reads.append(a[1]) or read(*a))
     data = svlib.load_dataset("clothing1m")
     assert not reads
 
@@ -207,3 +211,32 @@ def test_real_cifar100_takes_asymmetric_noise_but_a_reordered_copy_refuses_cifar
     assert data.noise_rate == pytest.approx(0.4, abs=0.01)
     with pytest.raises(ValueError, match="original order"):
         svlib.load_dataset("cifar100-lossy", "noisy100")
+
+
+@pytest.mark.parametrize("content", [b"", b"PK\x03\x04cut", b"a text"])
+def test_a_damaged_file_is_named(data_folder, content):
+    (data_folder / "mine.npz").write_bytes(content)
+    with pytest.raises(ValueError, match="mine.npz is damaged"):
+        svlib.load_dataset("mine")
+
+
+def test_one_stray_label_is_refused_before_it_fills_the_memory():
+    with pytest.raises(ValueError, match="label 99999, but only 3 different"):
+        svlib.Data(np.eye(3), [0, 1, 99_999])
+    assert svlib.Data(np.eye(3), [0, 1, 99]).num_classes == 100  # a small part of CIFAR-100, say
+
+
+def test_parallel_runs_download_one_at_a_time(data_folder, monkeypatch):
+    inside, most = [], []
+
+    def download(*args, **kwargs):
+        inside.append(1)
+        time.sleep(0.05)
+        most.append(len(inside))
+        inside.pop()
+        return SimpleNamespace(data=np.zeros((2, 4, 4), np.uint8), targets=[0, 1])
+
+    monkeypatch.setattr(torchvision.datasets, "MNIST", download)
+    with ThreadPoolExecutor(3) as pool:
+        assert len(list(pool.map(svlib.load_dataset, ["mnist"] * 3))) == 3
+    assert most == [1] * 6

@@ -5,21 +5,19 @@ import pytest
 
 import svlib
 from svlib import experiments, results, scoreboard
-from svlib.experiments.sweeps import job_labels
-from svlib.methods.registry import METHODS
-from svlib.settings import resolve
+from svlib.experiments import grids
+from svlib.runtime.identity import differences
 
 
 def test_every_run_of_every_grid_is_shipped_once_with_todays_settings():
     records = results.load_records()
-    jobs = {repr(job_labels(job)): job for job in experiments.shipped_jobs()}
+    jobs = {repr(job.labels()): job for job in grids.shipped_jobs()}
     assert sorted(repr(record["run"]) for record in records) == sorted(jobs)
     for record in records:
-        job = jobs[repr(record["run"])]
-        settings = resolve(job["preset"], job["dataset"], **job["overrides"])
-        assert settings.plain().items() <= record["settings"].items()
-        assert record["settings"]["method_version"] == METHODS[job["method"]].version
-        assert len(record["history"]["epoch"]) == settings.epochs
+        plan, stored = jobs[repr(record["run"])].plan(), record["settings"]
+        today = plan.settings.plain() | plan.options | {"method_version": plan.method.version}
+        assert differences(stored, stored | today) == []
+        assert len(record["history"]["epoch"]) == plan.settings.epochs
 
 
 def test_table_4_scales_its_windows():
@@ -29,11 +27,11 @@ def test_table_4_scales_its_windows():
 
 def test_a_large_preset_trains_only_the_experiment_asked_for(monkeypatch):
     asked, outcome = [], pd.DataFrame({"error": [None]})
-    monkeypatch.setattr(experiments, "run_jobs", lambda jobs, _: asked.extend(jobs) or outcome)
+    monkeypatch.setattr(grids, "run_jobs", lambda jobs, _: asked.extend(jobs) or outcome)
     experiments.load(["fig3", "fig5"], "all", "quick", 0, "runs")
     assert not asked
     tables = experiments.load(["fig3", "fig5"], "fig5", "paper", 3, "runs")
-    assert {(j["dataset"], j["preset"], j["seed"]) for j in asked} == {("cifar100", "paper", 3)}
+    assert {(j.dataset, j.preset, j.seed) for j in asked} == {("cifar100", "paper", 3)}
     assert tables["fig5"] is outcome and set(tables["fig3"].preset) == {"laptop"}
     outcome["error"] = "no such file"
     with pytest.raises(RuntimeError, match="no such file"):

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,9 +8,12 @@ import pandas as pd
 import pytest
 
 import svlib
-from svlib import registry, results, sweeps
+from svlib import results
+from svlib.experiments import sweeps
+from svlib.methods import registry
+from svlib.runtime import disk
 
-FORMAT_1 = Path(__file__).parent / "format1"
+FORMAT_1 = Path(__file__).parents[1] / "format1"
 SMALL = {"preset": "smoke", "model": "mlp", "train_size": 32, "test_size": 16}
 
 
@@ -60,18 +64,9 @@ def test_other_settings_data_or_versions_are_never_reused(sweep, trained, data_f
     sweep("hvs", datasets="mine", lr=0.01)
     hand_out(2 * np.eye(8))
     sweep("hvs", datasets="mine")
-    monkeypatch.setitem(registry.METHODS, "hvs", registry.METHODS["hvs"]._replace(version=99))
+    monkeypatch.setattr(registry.METHODS["hvs"], "version", 99)
     sweep("hvs", datasets="mine")
     assert len(trained) == 4
-
-
-def test_own_code_is_never_stored_and_its_runs_stay_apart(sweep, tmp_path):
-    class Mine(svlib.Selector):
-        pass
-
-    table = pd.concat([sweep([("standard", Mine)]) for _ in range(2)])
-    assert svlib.summarize(table).selector.tolist() == ["Mine", "Mine"]
-    assert not list(tmp_path.iterdir())
 
 
 def test_one_run_under_two_names_is_trained_once_and_listed_twice(sweep, trained):
@@ -121,7 +116,7 @@ def test_the_shipped_results_are_protected(sweep, inside):
 @pytest.mark.parametrize("noises", [("pair", 0.5), ["pair", np.float32(0.5)], [["pair", 0.5]]])
 def test_one_noise_needs_no_list(noises):
     (job,) = sweeps.grid("hvs", noises, "mnist5k", np.int64(3), "smoke")
-    assert (job["noise"], job["noise_rate"], job["seed"]) == ("pair", 0.5, 3)
+    assert (job.noise, job.noise_rate, job.seed) == ("pair", 0.5, 3)
 
 
 @pytest.mark.parametrize(
@@ -173,3 +168,48 @@ def test_summaries_by_hand():
     assert both.to_numpy().tolist() == [["x", 0.6, 0.4], ["y", 0.3, 0.1]]
     with pytest.raises(ValueError, match="validation set"):
         svlib.best_and_last(table.drop(columns="val_accuracy"))
+
+
+def test_own_data_is_used_as_given_unless_noise_is_asked_for(sweep, blobs, trained):
+    blobs.name = "site/2: rows"
+    table = sweep("hvs", datasets=blobs, seeds=[0, 1])
+    direct = svlib.train(blobs, "hvs", seed=1, **SMALL).history
+    np.testing.assert_allclose(table.query("seed == 1").train_loss, direct.train_loss, atol=1e-5)
+    assert set(table.dataset + ", " + table.noise) == {"site/2: rows, as given"}
+    assert sweep("hvs", datasets=replace(blobs), seeds=[0, 1]).equals(table) and len(trained) == 2
+    assert sweep("hvs", ("pair", 0), blobs).label_precision.eq(1).all()
+    assert sweep("hvs", datasets=replace(blobs, class_names="abcd")).key[0] not in set(table.key)
+
+
+def test_slips_with_own_data_are_named(sweep, blobs, trained):
+    with pytest.raises(ValueError, match="own Data goes in datasets="):
+        sweep("hvs", blobs)
+    with pytest.raises(ValueError, match="Two datasets are named 'own data'"):
+        sweep("hvs", datasets=[blobs, replace(blobs)])
+    with pytest.raises(ValueError, match="no true labels"):
+        sweep("standard", ("pair", 0.4), replace(blobs, y_true=None))
+    assert not trained
+
+
+def test_an_option_counts_only_for_the_method_that_owns_it(sweep, trained):
+    sweep(["hvs", "jocor"])
+    table = sweep(["hvs", "jocor"], jocor_lambda=0.1)
+    assert trained == ["hvs", "jocor", "jocor"]
+    assert set(table.method[table.changes.str.contains("jocor_lambda=0.1")]) == {"jocor"}
+
+
+def test_a_store_that_cannot_be_written_fails_before_the_run(sweep, trained, monkeypatch):
+    def full_disk(**options):
+        raise OSError(28, "No space left on device")
+
+    sweep("hvs")
+    monkeypatch.setattr(disk, "TemporaryFile", full_disk)
+    assert len(sweep("hvs")) == 4  # which only reads
+    with pytest.raises(OSError, match="Cannot write to .*No space left"):
+        sweep(["hvs", "standard"])
+    assert trained == ["hvs"]
+
+
+def test_a_summary_has_its_accuracy_column_even_if_every_run_failed(sweep):
+    with pytest.warns(UserWarning):
+        assert svlib.summarize(sweep("o2u-net", epochs=1)).test_accuracy.isna().all()

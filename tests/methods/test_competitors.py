@@ -8,7 +8,8 @@ import torch
 import torch.nn.functional as F
 
 import svlib
-from svlib.methods.base import CoTeaching, CoTeachingPlus, JoCoR, O2UNet
+from svlib.methods.registry import make_plan
+from svlib.methods.two_networks import CoTeaching, CoTeachingPlus, JoCoR
 
 INDICES = torch.arange(20)
 
@@ -20,9 +21,16 @@ def batch():
     return logits, torch.randint(3, (20,), generator=generator)
 
 
-def make(method, selector=svlib.SmallLoss, **settings):
-    selectors = [selector(20, 1, noise_rate=0.25, ramp=1) for _ in range(method.voters)]
-    return method(selectors, svlib.Settings(**settings))
+def make(kind, selector=svlib.SmallLoss, **options):
+    method = kind(**options)
+    method.selectors = [selector(20, 1, noise_rate=0.25, ramp=1) for _ in range(method.voters)]
+    return method
+
+
+def step(method, logits, labels):
+    """The loss and the selection, had the networks given these logits."""
+    batch = svlib.Batch(torch.zeros(20, 1), labels, INDICES, 1, svlib.Settings())
+    return method.loss(batch, *(lambda _, z=z: z for z in logits)), batch.kept
 
 
 def peer_loss(logits, labels, rows):
@@ -36,7 +44,7 @@ def peer_loss(logits, labels, rows):
 
 
 def assert_same_step(method, logits, labels, expected, rows):
-    loss, keep = method.step(logits, labels, INDICES)
+    loss, keep = step(method, logits, labels)
     assert sorted(INDICES[keep].tolist()) == sorted(rows.tolist())
     torch.testing.assert_close(loss, expected)
     torch.testing.assert_close(*(torch.autograd.grad(x, logits) for x in (loss, expected)))
@@ -56,16 +64,17 @@ def test_co_teaching_plus_selects_among_the_disagreements(batch):
 def test_co_teaching_plus_is_co_teaching_at_first_and_without_disagreement(batch):
     assert_same_step(make(CoTeachingPlus, plain_epochs=1), *batch, *peer_loss(*batch, INDICES))
     agreed = [batch[0][0], 2 * batch[0][0]], batch[1]
-    loss, _ = make(CoTeachingPlus, plain_epochs=0).step(*agreed, INDICES)
+    loss, _ = step(make(CoTeachingPlus, plain_epochs=0), *agreed)
     torch.testing.assert_close(loss, peer_loss(*agreed, INDICES)[0])
 
 
 def test_table_5_intersects_the_vote_with_the_disagreements(batch):
     logits, labels = batch
     method = make(CoTeachingPlus, svlib.SmallVote, plain_epochs=0)
-    method.step(logits, labels, INDICES)
-    method.end_epoch(None)
-    _, keep = method.step(logits, labels, INDICES)
+    step(method, logits, labels)
+    for selector in method.selectors:
+        selector.end_epoch()
+    _, keep = step(method, logits, labels)
     voted = method.selectors[0].votes <= method.selectors[0].threshold
     assert keep.equal(voted & (logits[0].argmax(1) != logits[1].argmax(1)))
     assert 0 < keep.sum() < voted.sum()
@@ -83,16 +92,19 @@ def test_jocor_descends_the_smallest_joint_losses(batch, weight):
 
 
 def test_o2u_net_ranks_under_a_cyclic_rate_then_retrains_from_the_pretrained_weights():
-    method = make(O2UNet, svlib.Selector, epochs=20, cycle=3, o2u_batch_size=16)
-    net, labels = torch.nn.Linear(1, 1), torch.zeros(20, dtype=torch.long)
+    options = {"epochs": 20, "cycle": 3, "o2u_batch_size": 16, "noise_rate": 0.25}
+    plan = make_plan("o2u-net", overrides=options | {"model": torch.nn.Linear(1, 2)})
+    run = svlib.Run(svlib.Data(np.zeros((20, 1)), np.arange(20) % 2), plan, 0, torch.device("cpu"))
+    method, net, labels = run.method, run.model, torch.zeros(20, dtype=torch.long)
     logits = torch.randn(20, 20, 3, generator=torch.Generator().manual_seed(0))
     plans, keeps, weights = [], [], []
     for epoch in range(1, 21):
-        plans.append(method.start_epoch(epoch, net))
+        plans.append(method.schedule(run.settings, epoch))
+        method.start_epoch(run, epoch)
         weights.append(deepcopy(net.weight.data))
-        keeps.append(method.step([logits[epoch - 1]], labels, INDICES)[1])
+        keeps.append(step(method, [logits[epoch - 1]], labels)[1])
         net.weight.data += 1
-        method.end_epoch(None)
+        method.end_epoch(run, epoch)
     rates, sizes = zip(*plans, strict=True)
     assert rates[:11] == pytest.approx([0.002] * 4 + [0.01, 0.0055, 0.001] * 2 + [0.002])
     assert sizes == (128,) * 4 + (16,) * 6 + (128,) * 10
@@ -113,5 +125,5 @@ def test_the_oracle_keeps_the_clean_samples_and_standard_keeps_all(fit, blobs):
 def test_two_networks_take_any_selector(fit, blobs, method, selector):
     run = fit(blobs, method, selector=selector, extra_pass=True)
     assert [len(s.past_ranks) for s in run.method.selectors] == [2] * run.method.voters
-    assert not run.nets[0][1].weight.equal(run.nets[1][1].weight)
+    assert not run.nets[0].module[1].weight.equal(run.nets[1].module[1].weight)
     assert run.history.test_accuracy.iloc[-1] > 0.7

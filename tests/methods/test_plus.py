@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import svlib
 from svlib.audit.scratch import judge_images
 from svlib.data.catalogue import data_folder
-from svlib.methods import noise_model
+from svlib.methods import noise_model, plus
 
 
 def test_posterior_by_hand():

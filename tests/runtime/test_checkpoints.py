@@ -15,9 +15,9 @@ import torch
 from torch import nn
 
 import svlib
-from svlib import registry
+from svlib.methods import registry
 
-FORMAT_1 = Path(__file__).parent / "format1"
+FORMAT_1 = Path(__file__).parents[1] / "format1"
 
 
 def stop(run):
@@ -27,7 +27,8 @@ def stop(run):
 def assert_same_end(run, unbroken):
     histories = (r.history.drop(columns="seconds") for r in (run, unbroken))
     pd.testing.assert_frame_equal(*histories, check_exact=True)
-    torch.testing.assert_close(run.nets.state_dict(), unbroken.nets.state_dict(), rtol=0, atol=0)
+    weights = (r.engine.modules.state_dict() for r in (run, unbroken))
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
     assert (run.kept == unbroken.kept).all()
 
 
@@ -66,10 +67,13 @@ def test_a_kill_while_writing_keeps_the_last_checkpoint(fit, blobs, tmp_path, mo
     with pytest.raises(KeyboardInterrupt):
         fit(blobs, checkpoint=tmp_path, on_epoch=lambda run: monkeypatch.setattr(os, "fsync", stop))
     monkeypatch.undo()
-    assert len(list(tmp_path.iterdir())) == 2
+    assert os.listdir(tmp_path) == ["checkpoint.pt"]
+    (abandoned := tmp_path / "checkpoint.pt.0.partial").touch()
+    os.utime(abandoned, (0, 0))
+    (in_use := tmp_path / "checkpoint.pt.1.partial").touch()  # as by another process, just now
     epochs = []
     run = fit(blobs, checkpoint=tmp_path, on_epoch=lambda run: epochs.append(run.epoch))
-    assert epochs == [2, 3, 4] and os.listdir(tmp_path) == ["checkpoint.pt"]
+    assert epochs == [2, 3, 4] and in_use.exists() and not abandoned.exists()
     assert_same_end(run, fit(blobs))
 
 
@@ -169,3 +173,49 @@ def test_a_killed_process_resumes_exactly(tmp_path):
     call = svlib.load_dataset("mnist5k", "pair", 0.4), "small-vote", "smoke"
     resumed = svlib.train(*call, epochs=30, checkpoint=tmp_path, device="cpu")
     assert_same_end(resumed, svlib.train(*call, epochs=30, device="cpu"))
+
+
+def test_a_few_damaged_bytes_are_noticed(fit, blobs, tmp_path):
+    fit(blobs, checkpoint=tmp_path)
+    content = bytearray((path := tmp_path / "checkpoint.pt").read_bytes())
+    content[len(content) // 5] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(ValueError, match="checkpoint.pt is damaged"):
+        fit(blobs, checkpoint=tmp_path)
+
+
+def test_a_selectors_changed_list_is_noticed(fit, blobs, tmp_path):
+    first, second = Streaks(100), Streaks(100)
+    first.shares, second.shares = [0.9], [0.3]
+    fit(blobs, None, selector=first, checkpoint=tmp_path)
+    with pytest.raises(ValueError, match="own code was"):
+        fit(blobs, None, selector=second, checkpoint=tmp_path)
+
+
+def test_other_starting_weights_are_noticed_and_the_run_is_not_lost(fit, blobs, tmp_path):
+    first, second = nn.Linear(5, 3), nn.Linear(5, 3)
+    with pytest.raises(KeyboardInterrupt):
+        fit(blobs, model=first, checkpoint=tmp_path, on_epoch=stop)
+    with pytest.raises(ValueError, match="starting weights was.*load_run"):
+        fit(blobs, model=second, checkpoint=tmp_path)
+    resumed = fit(blobs, model=svlib.load_run(tmp_path, second).model, checkpoint=tmp_path)
+    assert_same_end(resumed, fit(blobs, model=first))
+
+
+@pytest.mark.parametrize("model", [None, with_dropout])
+def test_load_run_gives_the_history_and_the_model(fit, squares, tmp_path, model):
+    options = {"model": model} if model else {}
+    run = fit(squares, "jocor", checkpoint=tmp_path, mixed_precision=False, **options)
+    saved = svlib.load_run(tmp_path, model)
+    pd.testing.assert_frame_equal(saved.history, run.history)
+    images = torch.tensor(squares.x_test).permute(0, 3, 1, 2) / 255
+    torch.testing.assert_close(saved.model(images), run.predict(squares.x_test))
+
+
+def test_load_run_says_what_it_lacks(fit, squares, tmp_path):
+    with pytest.raises(FileNotFoundError, match="no checkpoint.pt in"):
+        svlib.load_run(tmp_path)
+    fit(squares, model=with_dropout, checkpoint=tmp_path)
+    assert len((saved := svlib.load_run(tmp_path)).history) == 4
+    with pytest.raises(ValueError, match=r"load_run\(folder, model=...\)"):
+        saved.model.eval()

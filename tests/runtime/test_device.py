@@ -1,6 +1,7 @@
 """Precision, and what a step may ask of its device."""
 
 from contextlib import contextmanager
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -8,7 +9,9 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import svlib
-from svlib import device, registry, trainer
+from svlib.methods import registry
+from svlib.runtime import device, memory
+from svlib.runtime.engine import Engine
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
@@ -33,14 +36,14 @@ class NoWaits(TorchDispatchMode):
 
 
 def watch_steps(monkeypatch, guard):
-    step, watched = trainer.Run._step, []
+    step, watched = svlib.Run.step, []
 
     def guarded(run, *batch):
         watched.append(run.epoch)
         with guard(run):
             return step(run, *batch)
 
-    monkeypatch.setattr(trainer.Run, "_step", guarded)
+    monkeypatch.setattr(svlib.Run, "step", guarded)
     return watched
 
 
@@ -94,8 +97,10 @@ def test_a_cpu_uses_bf16_only_if_it_has_it(fit, blobs, monkeypatch, has_bf16, mi
 def test_fp16_as_on_a_t4_scales_the_loss(fit, blobs, monkeypatch, tmp_path):
     monkeypatch.setattr(device, "fast_dtype", lambda device: torch.float16)
     run = fit(blobs, checkpoint=tmp_path)
-    assert run.scaler.get_scale() > 1 and run.history.test_accuracy.iloc[-1] > 0.85
-    assert fit(blobs, checkpoint=tmp_path).scaler.state_dict() == run.scaler.state_dict()
+    assert run.engine.scaler.get_scale() > 1 and run.history.test_accuracy.iloc[-1] > 0.85
+    assert (
+        fit(blobs, checkpoint=tmp_path).engine.scaler.state_dict() == run.engine.scaler.state_dict()
+    )
 
 
 def test_the_best_device_is_picked(monkeypatch):
@@ -105,6 +110,7 @@ def test_the_best_device_is_picked(monkeypatch):
     with pytest.raises(ValueError, match="'cuda'.*Choose from: mps, cpu"):
         device.pick_device("cuda:0")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(device, "_has_kernels", lambda device: True)
     monkeypatch.setenv("LOCAL_RANK", "3")
     assert device.pick_device() == torch.device("cuda:3")
 
@@ -140,3 +146,78 @@ def test_a_checkpoint_moves_between_cpu_and_cuda(fit, squares, tmp_path, method,
         )
     run = fit(squares, method, device=devices[1], checkpoint=tmp_path)
     assert run.epoch == 4 and next(run.model.parameters()).device.type == devices[1]
+
+
+def test_svlib_device_chooses_unless_a_device_is_given(fit, blobs, monkeypatch):
+    monkeypatch.setattr(torch.mps, "is_available", lambda: True)
+    monkeypatch.setenv("SVLIB_DEVICE", " CPU")
+    assert fit(blobs, device=None).device.type == "cpu"
+    assert device.pick_device("mps").type == "mps"
+    monkeypatch.setenv("SVLIB_DEVICE", "gpu")
+    with pytest.raises(ValueError, match=r"\$SVLIB_DEVICE.*'gpu'"):
+        svlib.sweep("standard", store=None)
+
+
+@pytest.mark.parametrize(
+    ("capability", "built", "works"),
+    [
+        ((7, 0), "sm_75 sm_80 sm_120 compute_120", False),
+        ((7, 5), "sm_75 sm_80", True),
+        ((8, 9), "sm_75 sm_86 sm_90a", True),
+        ((12, 0), "sm_80 sm_90", False),
+        ((12, 0), "sm_80 compute_90", True),
+        ((9, 0), "gfx90a gfx942", True),
+    ],
+)
+def test_a_card_that_torch_has_no_kernels_for_is_passed_over(monkeypatch, capability, built, works):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "this card")
+    monkeypatch.setattr(torch.cuda, "get_arch_list", built.split)
+    if works:
+        assert device.pick_device("auto").type == "cuda"
+        return
+    with pytest.warns(UserWarning, match="no kernels for this card"):
+        assert device.pick_device("auto").type == "cpu"
+    with pytest.raises(ValueError, match="no kernels for this card"):
+        device.pick_device("cuda")
+
+
+def test_mps_is_never_channels_last():
+    layouts = [device.memory_format("cnn9", torch.device(kind)) for kind in ("cuda", "mps")]
+    assert layouts == [torch.channels_last, torch.contiguous_format]
+
+
+def test_sgds_momentum_is_zero_after_a_first_step_that_the_scaler_skips(blobs, monkeypatch):
+    monkeypatch.setattr(device, "fast_dtype", lambda device: torch.float16)
+    monkeypatch.setattr(torch, "empty_like", lambda x, **_: torch.full_like(x, 7))  # as garbage
+    settings = svlib.Settings(model="mlp", optimizer="sgd")
+    engine = Engine(blobs, settings, 1, torch.device("cpu"))
+    engine.descend(engine.nets[0](torch.ones(2, 5)).sum() * torch.inf)
+    buffers = [state["momentum_buffer"] for state in engine.optimizer.state.values()]
+    assert len(buffers) == 6 and not any(buffer.any() for buffer in buffers)
+
+
+@pytest.mark.parametrize(("mixed", "precision"), [(True, "tf32"), (False, "ieee")])
+def test_cudnn_is_repeatable_during_a_run_and_as_it_was_after(
+    fit, blobs, monkeypatch, mixed, precision
+):
+    cudnn, net, during = torch.backends.cudnn, torch.nn.Linear(5, 3), set()
+    monkeypatch.setattr(cudnn, "benchmark", True)
+
+    def flags():
+        return cudnn.benchmark, cudnn.deterministic, cudnn.conv.fp32_precision
+
+    assert flags() == (True, False, "tf32")
+    net.register_forward_hook(lambda *_: during.add(flags()))
+    fit(blobs, model=net, mixed_precision=mixed)
+    assert during == {(False, True, precision)} and flags() == (True, False, "tf32")
+
+
+@pytest.mark.parametrize("variable", [None, "MALLOC_TRIM_THRESHOLD_"])
+def test_memory_goes_back_and_a_tuned_allocator_is_left_alone(fit, blobs, monkeypatch, variable):
+    monkeypatch.setattr(memory, "_GLIBC", glibc := Mock())
+    if variable:
+        monkeypatch.setenv(variable, "1000")
+    fit(blobs)
+    assert glibc.mallopt.called == (variable is None) and glibc.mock_calls[-1][0] == "malloc_trim"

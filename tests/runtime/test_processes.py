@@ -15,7 +15,7 @@ import pytest
 import torch
 
 import svlib
-from svlib import results
+from svlib.experiments import store
 
 pytestmark = [pytest.mark.full, pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")]
 GRID = {"methods": ["small-vote", "jocor"], "seeds": range(3), "preset": "smoke", "device": "cpu"}
@@ -24,7 +24,7 @@ GRID = {"methods": ["small-vote", "jocor"], "seeds": range(3), "preset": "smoke"
 def test_a_dask_worker_killed_midway_loses_nothing(tmp_path, monkeypatch):
     distributed = pytest.importorskip("distributed")
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
-    saved, killed, save = [], [], results.save_record
+    saved, killed, save = [], [], store.save_record
     with (
         distributed.LocalCluster(n_workers=2, **options) as cluster,
         cluster.get_client() as client,
@@ -38,7 +38,7 @@ def test_a_dask_worker_killed_midway_loses_nothing(tmp_path, monkeypatch):
                 killed.append(next(name for name, tasks in client.processing().items() if tasks))
                 os.kill(pids[killed[0]], signal.SIGKILL)
 
-        monkeypatch.setattr(results, "save_record", save_then_kill)
+        monkeypatch.setattr(store, "save_record", save_then_kill)
         with joblib.parallel_config(backend="dask"):
             table = svlib.sweep(**GRID, store=tmp_path)
         assert killed[0] not in client.scheduler_info()["workers"]
@@ -48,21 +48,37 @@ def test_a_dask_worker_killed_midway_loses_nothing(tmp_path, monkeypatch):
 
 
 def test_local_workers_give_the_table_that_one_process_gives(monkeypatch):
-    threads = torch.get_num_threads()
+    class Own(svlib.Method):  # which travels by value, as one from a notebook does
+        def loss(self, batch, net):
+            return torch.nn.functional.cross_entropy(net(batch.inputs()), batch.labels)
+
+    grid, threads = GRID | {"methods": ["small-vote", "jocor", Own()]}, torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        alone = svlib.sweep(**GRID, store=None)
+        alone = svlib.sweep(**grid, store=None)
     finally:
         torch.set_num_threads(threads)
     for library in ("OMP", "MKL"):  # the number of threads changes the rounding
         monkeypatch.setenv(f"{library}_NUM_THREADS", "1")
-    shared = svlib.sweep(**GRID, store=None, n_jobs=2)
+    shared = svlib.sweep(**grid, store=None, n_jobs=2)
     pd.testing.assert_frame_equal(alone.drop(columns="seconds"), shared.drop(columns="seconds"))
 
 
 class FirstProcessOnly(svlib.Selector):
     def choose(self, losses, indices):
         return torch.arange(len(losses)) % 2 == 0  # the odd places are the second process's
+
+
+class TwoViews(svlib.Method):
+    """Mixup of one view with another, two calls of the network, and a penalty on its weights."""
+
+    def loss(self, batch, net):
+        x, y, other = batch.inputs(), batch.labels, torch.randperm(len(batch.labels))
+        share = np.random.beta(2, 2)
+        logits = net(share * x + (1 - share) * batch.inputs()[other]) + net(x)
+        losses = [torch.nn.functional.cross_entropy(logits, labels) for labels in (y, y[other])]
+        penalty = sum(weight.square().sum() for weight in net.parameters())
+        return share * losses[0] + (1 - share) * losses[1] + 0.01 * penalty
 
 
 def stop(run):
@@ -80,17 +96,21 @@ def experiments(folder):
     for selector in (FirstProcessOnly, "small-loss"):  # one step, whose gradients stay in place
         run = svlib.train(rows, selector=selector, model="mlp", epochs=1, **usual)
         found[f"gradients {len(found)}"] = [weight.grad for weight in run.model.parameters()]
+    run = svlib.train(rows, TwoViews(), model="mlp", epochs=1, **usual)
+    found["own method"] = [weight.grad for weight in run.model.parameters()]
     run = svlib.train(rows, "small-vote", model="mlp", batch_size=31, extra_pass=True, **usual)
     found["votes"] = run.selector.past_ranks, run.selector.threshold, torch.tensor(run.kept)
     found["default"] = svlib.train(rows, model="mlp", batch_size=31, **usual).model.state_dict()
 
     # Streamed files, batch norm, two networks and a resumed checkpoint, all at once.
     data = svlib.load_dataset("clothing1m")
+    run = svlib.train(data, TwoViews(), batch_size=4, epochs=1, model="small-cnn", **usual)
+    found["batch norm"] = run.model.state_dict()
     usual |= {"model": "small-cnn", "selector": "small-vote", "batch_size": 4, "epochs": 3}
     with suppress(KeyboardInterrupt):
         svlib.train(data, "co-teaching", checkpoint=folder, on_epoch=stop, **usual)
     runs = [svlib.train(data, "co-teaching", checkpoint=c, **usual) for c in (folder, None)]
-    found["resumed"], found["unbroken"] = ([*run.nets.parameters()] for run in runs)
+    found["resumed"], found["unbroken"] = ([*run.engine.modules.parameters()] for run in runs)
     if os.environ.get("RANK") == "0":  # the usual way to report: it must not wait for the others
         assert runs[0].predict(data.x_test).shape == (3, 14)
     return found
@@ -100,16 +120,26 @@ def test_two_processes_under_torchrun_agree_with_each_other_and_with_one(tmp_pat
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     subprocess.run(
-        [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2",
-         "--master-addr=127.0.0.1", "--local-addr=127.0.0.1", f"--master-port={port}",
-         __file__, tmp_path],
-        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}, check=True, timeout=300,
-    )  # fmt: skip
+        [
+            sys.executable,
+            "-m",
+            "torch.distributed.run",
+            "--nproc-per-node=2",
+            "--master-addr=127.0.0.1",
+            "--local-addr=127.0.0.1",
+            f"--master-port={port}",
+            __file__,
+            tmp_path,
+        ],
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
+        check=True,
+        timeout=300,
+    )
     first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in (0, 1))
     torch.testing.assert_close(first, second, rtol=0, atol=0)
     torch.testing.assert_close(first["resumed"], first["unbroken"], rtol=0, atol=0)
     alone = experiments(tmp_path / "alone")
-    for name in ("gradients 0", "gradients 1", "votes"):
+    for name in ("gradients 0", "gradients 1", "own method", "votes"):
         torch.testing.assert_close(first[name], alone[name])
     assert all(gradient.any() for gradient in first["gradients 0"])
 

@@ -1,32 +1,26 @@
-"""Results as the paper's tables, verdicts on its claims, and a ranking for your own selector."""
+"""Results as the paper's tables, verdicts on its claims, and a ranking for your own method."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from svlib import experiments
+from svlib.experiments.grids import NOISES, complete, shipped
 from svlib.experiments.sweeps import sweep
-from svlib.results import summarize
+from svlib.methods.base import Method
+from svlib.results.tables import noise_names as noise_names
+from svlib.results.tables import over_seeds
+from svlib.selectors import Selector
 from svlib.settings import resolve
 
 HELD, FAILED, UNTESTED = "held", "did not hold", "not tested at this scale"
 
 
-def noise_names(results: pd.DataFrame) -> pd.Series:
-    """Such as "pair 40%", or "worst"."""
-    return results["noise"] + results["noise_rate"].map(lambda rate: f" {rate:.0%}" if rate else "")
-
-
 def table(results: pd.DataFrame, measure: str = "test_accuracy") -> pd.DataFrame:
     """Percentages, as means of the last ten epochs: a row per method and a column per noise."""
-    runs = summarize(results)
-    notes = runs["selector"] + runs["changes"]
-    names = runs["method"] + notes.map(lambda note: f" ({note})" if note else "")
-    means = runs.groupby([names, noise_names(runs)], sort=False)[measure].mean().unstack()
-    return 100 * means.loc[names.unique(), noise_names(runs).unique()].rename_axis(
-        index=None, columns=None
-    )
+    return 100 * over_seeds(results, "mean", measure)
 
 
 def scale(results: pd.DataFrame) -> str:
@@ -41,9 +35,9 @@ def scale(results: pd.DataFrame) -> str:
     )
 
 
-def verdict(ours: Any, theirs: Any, results: pd.DataFrame) -> tuple[str, str]:
+def verdict(ours: ArrayLike, theirs: ArrayLike, results: pd.DataFrame) -> tuple[str, str]:
     """Is `ours` above `theirs` (percentages) everywhere, by two standard errors of a test score?"""
-    ours, theirs = np.asarray(ours), np.asarray(theirs)
+    ours, theirs = np.asarray(ours, float), np.asarray(theirs, float)
     tested_on = resolve(results["preset"].iloc[0]).test_size or 10_000
     gaps, margin = ours - theirs, 2 * np.sqrt(ours * (100 - ours) / tested_on)
     ahead, behind = (gaps > margin).sum(), (gaps < -margin).sum()
@@ -51,16 +45,16 @@ def verdict(ours: Any, theirs: Any, results: pd.DataFrame) -> tuple[str, str]:
     return word, f"ahead in {ahead}, level in {gaps.size - ahead - behind}, behind in {behind}"
 
 
-def rank(selector: Any, seeds: Any = (0,)) -> pd.DataFrame:
-    """Train with your subclass of `Selector` on mnist5k, and rank it among the stored methods."""
-    stored = experiments.shipped("mnist5k")
+def rank(selector: type[Selector] | Selector | Method, seeds: Sequence[int] = (0,)) -> pd.DataFrame:
+    """Train with your `Selector` or `Method` on mnist5k, and rank it among the stored methods."""
+    stored = shipped("mnist5k")
     if not set(seeds) <= set(stored["seed"]):
         raise ValueError(f"The stored methods ran with seeds 0, 1 and 2, not {seeds}.")
-    yours = sweep([("standard", selector)], experiments.NOISES, "mnist5k", seeds, store=None)
-    yours = experiments.complete(yours).assign(method="yours")
+    kind = selector if isinstance(selector, type) else type(selector)
+    entry: Any = selector if issubclass(kind, Method) else ("standard", selector)
+    yours = complete(sweep([entry], NOISES, "mnist5k", seeds, store=None))
+    if not issubclass(kind, Method):
+        yours = yours.assign(method="yours")
     scores = table(pd.concat([yours, stored[stored["seed"].isin(seeds)]], ignore_index=True))
-    return (
-        scores.assign(mean=scores.mean(axis=1, skipna=False))
-        .sort_values("mean", ascending=False)
-        .round(1)
-    )
+    scores["mean"] = scores.mean(axis=1, skipna=False)
+    return scores.sort_values("mean", ascending=False).round(1)

@@ -1,0 +1,100 @@
+"""What users stored with format 1 still opens, is still skipped, and still resumes."""
+
+import runpy
+import shutil
+from dataclasses import make_dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import svlib
+from svlib import settings
+from svlib.experiments import sweeps
+from svlib.runtime import identity, saved_runs
+
+FORMAT_1 = Path(__file__).parent / "format1"
+calls = type("calls", (), runpy.run_path(str(FORMAT_1 / "calls.py")))
+
+
+@pytest.fixture
+def old(data_folder, tmp_path):
+    calls.hand_out(data_folder)
+    return shutil.copytree(FORMAT_1, tmp_path / "old")
+
+
+@pytest.fixture
+def no_training(monkeypatch):
+    monkeypatch.setattr(sweeps, "train", lambda *a, **k: pytest.fail("a stored run was repeated"))
+
+
+def in_order(table):
+    return table.sort_values(["method", "selector", "epoch"], ignore_index=True)
+
+
+def test_every_methods_finished_run_is_skipped(old, no_training):
+    stored, swept = (
+        in_order(svlib.load_results(old / "store")),
+        in_order(calls.sweep(old / "store")),
+    )
+    assert len(stored) == 12 * 6
+    pd.testing.assert_frame_equal(swept[["key", "train_loss"]], stored[["key", "train_loss"]])
+
+
+def test_every_methods_curves_are_what_they_were(old):
+    then, now = in_order(svlib.load_results(old / "store")), in_order(calls.sweep(None))
+    for column in ("train_loss", "test_accuracy", "label_f1", "clean_fitted", "lr"):
+        np.testing.assert_allclose(now[column], then[column], atol=2e-4, err_msg=column)
+
+
+def test_a_new_setting_orphans_no_run_until_it_is_used(old, monkeypatch, request):
+    field = [("weight_decay", float, 0.01)]
+    Later = make_dataclass("Later", field, bases=(svlib.Settings,), frozen=True)
+    monkeypatch.setitem(settings.PRESETS, "smoke", Later(**settings.PRESETS["smoke"].plain()))
+    monkeypatch.setattr(identity, "Settings", Later)
+    [record, *_] = svlib.results.load_records(old / "store")
+    keys = {identity.key_of(record["settings"] | {"weight_decay": x}) for x in (0.01, 0.02)}
+    assert len(keys) == 2 and identity.key_of(record["settings"]) in keys
+    request.getfixturevalue("no_training")
+    assert len(calls.sweep(old / "store")) == 12 * 6
+
+
+def test_a_sweeps_unfinished_run_resumes(old):
+    [folder] = (old / "store/checkpoints").iterdir()
+    before = svlib.load_run(folder).history.seconds
+    table = calls.long_sweep(old / "store")
+    assert table.seconds[:3].tolist() == before.round(5).tolist() and len(table) == 6
+    assert not folder.exists()
+
+
+@pytest.mark.parametrize("name", calls.STOPPED)
+def test_a_checkpoint_resumes_to_the_end_of_an_unbroken_run(old, name):
+    epochs, folder = [], old / "stopped" / name.replace(" ", "-")
+    run = calls.train(name, checkpoint=folder, on_epoch=lambda run: epochs.append(run.epoch))
+    assert epochs == [4, 5, 6]
+    torch.testing.assert_close(run.model.state_dict(), calls.train(name).model.state_dict())
+
+
+def test_a_checkpoint_still_notices_a_selectors_argument(old):
+    with pytest.raises(ValueError, match="'limit': 2.0.*'limit': 3.0"):
+        calls.train("own selector", 3.0, checkpoint=old / "stopped/own-selector")
+
+
+def test_load_run_opens_a_checkpoint_with_no_data():
+    run = svlib.load_run(FORMAT_1)
+    saved = torch.load(FORMAT_1 / "checkpoint.pt", weights_only=True)["state"]
+    assert run.history.epoch.tolist() == [1, 2, 3]
+    assert run.model[0].weight.equal(saved["nets"]["0.0.weight"])
+    assert run.model(torch.rand(5, 1, 2, 2)).shape == (5, 2)
+
+
+@pytest.mark.parametrize("model", ["small-cnn", "cnn9", "resnet18", "mlp"])
+@pytest.mark.parametrize("shape", [(28, 28, 1), (32, 90, 3), (100, 70, 3), (224, 224, 3)])
+def test_the_layers_of_any_built_in_model_are_recovered_from_its_weights(model, shape):
+    with torch.device("meta"):
+        weights = svlib.build_model(model, shape, 7).state_dict()
+        again = svlib.build_model(model, *saved_runs._sizes(model, weights))
+        again.load_state_dict(weights)
+        assert again(torch.empty(2, shape[2], *shape[:2])).shape == (2, 7)
