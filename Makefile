@@ -8,7 +8,7 @@ DEV := .venv/.dev
 # Stored outputs and `make test` must not depend on what this machine has downloaded.
 NO_DATA := SVLIB_DATA="$(CURDIR)/build/no-data"
 
-.PHONY: help install demo lab site test test-full test-hosted lint exercises refresh results set-url
+.PHONY: help install demo lab site test test-full test-hosted lint claims exercises refresh results set-url
 
 help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-12s %s\n", $$1, $$2}' Makefile
@@ -26,7 +26,7 @@ site: $(COURSE) ## render the course and its manual as HTML, in build/site
 
 test: $(COURSE) ## the unit tests, then every notebook against its stored outputs
 	$(NO_DATA) $(PY) -m pytest -m "not full"
-	$(NO_DATA) $(PY) -m pytest --nbval --nbval-current-env notebooks
+	$(NO_DATA) $(PY) -m pytest --nbval --nbval-current-env --nbval-sanitize-with notebooks/nbval.cfg notebooks
 
 test-full: $(DEV) ## the slow tests that `make test` leaves out
 	$(PY) -m pytest -m "full and not hosted"
@@ -38,6 +38,9 @@ lint: $(DEV) ## ruff on all code and notebooks, mypy on svlib
 	$(PY) -m ruff check
 	$(PY) -m ruff format --check
 	$(PY) -m mypy
+
+claims: $(COURSE) ## count how often each claim holds on 20 untried seeds, or ONLY="01 03"
+	$(NO_DATA) $(PY) notebooks/tools/claims.py $(ONLY)
 
 exercises: $(COURSE) ## regenerate the student copies in notebooks/exercises
 	$(PY) notebooks/tools/student_copies.py

@@ -6,6 +6,7 @@ import re
 import matplotlib.font_manager  # noqa: F401  The first import on a machine announces a font cache.
 
 os.environ["TQDM_DISABLE"] = "1"  # nbval compares stderr too
+os.environ["SVLIB_STRICT_CLAIMS"] = "1"  # a false claim is an error here, and never for a student
 
 collect_ignore = ["exercises"]  # their checks fail until a student fills in the blanks
 

@@ -1,11 +1,14 @@
 """Selectors turn a batch's losses into a mask of the samples to learn from."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from svlib import aces, hvs
 from svlib.runtime.checks import check_count, check_fraction, check_losses, check_mask
 from svlib.runtime.per_sample import Indices, PerSample
+
+TINY_BATCH = 10
 
 
 def clean_rate(noise_rate: float, epoch: int, ramp: int) -> float:
@@ -44,10 +47,20 @@ class Selector(PerSample):
         check_fraction("noise_rate", noise_rate or 0)
         self.window, self.noise_rate, self.ramp = int(window), float(noise_rate or 0), int(ramp)
         self.losses = torch.zeros(num_samples)  # each sample's latest loss
+        self._recent = torch.zeros(0)
 
     @property
     def clean_rate(self) -> float:
         return clean_rate(self.noise_rate, self.epoch, self.ramp)
+
+    def clean_share(self, values: Tensor) -> Tensor:
+        """Eq. 1, which rounds up, and so would drop nothing from a batch of 4."""
+        if self._visits >= TINY_BATCH * self._batches:
+            return smallest(values, self.clean_rate * len(values))
+        # Tiny batches, as under gradient accumulation, are ranked among those just before them.
+        earlier = self._recent[-128:] if self._batches > 1 else values[:0]
+        self._recent = pool = torch.cat([earlier, values])
+        return smallest(pool, self.clean_rate * len(pool))[len(earlier) :]
 
     def choose(self, losses: Tensor, indices: Tensor) -> Tensor:
         return torch.ones_like(losses, dtype=torch.bool)
@@ -80,7 +93,7 @@ class SmallLoss(Selector):
     needs_noise_rate = True
 
     def choose(self, losses: Tensor, indices: Tensor) -> Tensor:
-        return smallest(losses, self.clean_rate * len(losses))
+        return self.clean_share(losses)
 
     def select_among(self, losses: Tensor, indices: Tensor, among: Tensor) -> Tensor:
         self.select(losses, indices)
@@ -106,11 +119,11 @@ class HierarchicalVote(Selector):
         past = self.global_votes[indices] if self.past_ranks else hvs.normalized_ranks(losses)
         self.votes[indices] = votes = hvs.hierarchical_vote(past, losses)  # lines 8 to 10
         if self.epoch <= self.window or self.window == 0:  # lines 3 and 4: the warm-up
-            return smallest(losses, self.clean_rate * len(losses))
+            return self.clean_share(losses)
         return self.cut(votes, indices)
 
     def cut(self, votes: Tensor, indices: Tensor) -> Tensor:
-        return smallest(votes, self.clean_rate * len(votes))
+        return self.clean_share(votes)
 
     def end_epoch(self, losses: Tensor | None = None) -> None:
         super().end_epoch(losses)
@@ -143,11 +156,12 @@ class SmallVote(HierarchicalVote):
         noise_rate: float | None = None,
         ramp: int = 10,
         *,
-        tolerance: float = aces.TOLERANCE,
+        tolerance: float | None = None,
     ) -> None:
         super().__init__(num_samples, window, noise_rate, ramp)
         self.tolerance = tolerance
         self.threshold = float("nan")  # alpha
+        self.mixture: list[list[float]] = []  # the last fit, in a form that a checkpoint can hold
 
     def cut(self, votes: Tensor, indices: Tensor) -> Tensor:
         return votes <= self.threshold  # line 11: Eq. 8
@@ -155,4 +169,15 @@ class SmallVote(HierarchicalVote):
     def end_epoch(self, losses: Tensor | None = None) -> None:
         super().end_epoch(losses)
         if self.epoch > self.window > 0:  # line 16
-            self.threshold = aces.threshold(self.votes[self.seen].cpu(), self.tolerance)
+            self.fit_threshold(self.votes[self.seen].cpu())
+
+    def fit_threshold(self, votes: Tensor) -> None:
+        """EM goes on from the last fit. The first starts from the warm-up's own cut, if any."""
+        if aces.all_alike(votes):
+            self.threshold = 2.0
+            return
+        start = aces.Mixture(*np.array(self.mixture)) if self.mixture else None
+        if start is None and 0 < self.noise_rate < 1:
+            start = aces.split_at(votes, 1 - self.noise_rate)
+        fit = aces.fit_mixture(votes, self.tolerance, start)
+        self.threshold, self.mixture = aces.crossing(fit), np.array(fit).tolist()

@@ -4,7 +4,6 @@ from dataclasses import dataclass, fields, replace
 
 from torch import nn
 
-from svlib import aces
 from svlib.models import MODELS, Model
 from svlib.runtime.checks import check_count, check_fraction, check_name, check_positive
 
@@ -32,7 +31,7 @@ class Settings:
     ramp: int = 4  # its T
     noise_rate: float | None = None  # its tau; by default, the data's true rate
     extra_pass: bool = False  # Eq. 3's losses from a pass after the epoch, not those seen in it
-    tolerance: float = aces.TOLERANCE  # where EM stops
+    tolerance: float | None = None  # stop ACES's EM there, from k-means, instead of converging
 
     def __post_init__(self) -> None:
         if not callable(self.model):

@@ -122,15 +122,16 @@ def test_eq8_by_hand():
 
 @pytest.mark.parametrize("kind", [SmallLoss, GlobalVote, HierarchicalVote, SmallVote])
 @settings(max_examples=20)
-@given(st.integers(0, 999), st.sampled_from([4, 8, 16]), st.sampled_from([1, 2]), st.booleans())
+@given(st.integers(0, 999), st.sampled_from([16, 32, 64]), st.sampled_from([1, 2]), st.booleans())
 def test_algorithm_1_matches_a_naive_loop(kind, seed, batch_size, window, extra_pass):
     """The sizes are powers of two, so that float32 ties exactly where Python's floats do."""
-    rng, count = np.random.default_rng(seed), 32
+    rng, count = np.random.default_rng(seed), 128
     selector, past, alpha = kind(count, window, noise_rate=0.5, ramp=2), [], None
+    fit = None
     for t in range(1, 6):
         losses, cast = rng.integers(0, 9, count).astype(float), np.zeros(count)
-        edges = [1, 2, 4, *(range(8, count, 8) if batch_size > 4 else range(8, count, 4))]
-        for rows in np.split(rng.permutation(count), edges if batch_size < 16 else 2):
+        edges = [*range(batch_size, 96 + 1, 16 if batch_size == 16 else 32), 112, 120, 124]
+        for rows in np.split(rng.permutation(count), edges if batch_size < 64 else 2):
             local = np.array(naive_ranks(losses[rows]))
             overall = np.mean(past[-window:], axis=0)[rows] if past else local
             cast[rows] = votes = overall + local
@@ -145,7 +146,9 @@ def test_algorithm_1_matches_a_naive_loop(kind, seed, batch_size, window, extra_
         losses = rng.random(count) if extra_pass else losses
         selector.end_epoch(torch.tensor(losses) if extra_pass else None)
         past.append(naive_ranks(losses))
-        alpha = aces.threshold(cast) if kind is SmallVote else None
+        if kind is SmallVote and t >= window:
+            fit = aces.fit_mixture(cast, start=fit or aces.split_at(cast, 0.5))
+            alpha = aces.crossing(fit)
 
 
 def test_label_scores_by_hand():

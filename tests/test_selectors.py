@@ -140,3 +140,17 @@ def test_places_in_the_batch_are_not_taken_for_indices(count):
 def test_a_subclass_gets_the_runs_tolerance(fit, blobs):
     mine = type("Mine", (svlib.SmallVote,), {})
     assert fit(blobs, None, selector=mine, tolerance=1e-5).selector.tolerance == 1e-5
+
+
+@pytest.mark.parametrize("kind", [svlib.SmallLoss, svlib.HierarchicalVote])
+@pytest.mark.parametrize("size", [1, 4, 8])
+def test_tiny_batches_still_drop_the_wrong_labels(kind, size):
+    generator = torch.Generator().manual_seed(0)
+    noisy = torch.rand(1000, generator=generator) < 0.2
+    selector, losses = kind(1000, 1, 0.2, 1), 2 * noisy + torch.rand(1000, generator=generator)
+    for _ in range(2):
+        batches = torch.arange(1000).split(size)
+        keep = torch.cat([selector.select(losses[rows], rows) for rows in batches])
+        selector.end_epoch()
+    assert keep.float().mean() == pytest.approx(0.8, abs=0.03)
+    assert noisy[keep].float().mean() < (0.03 if kind is svlib.SmallLoss else 0.1)  # from 0.2

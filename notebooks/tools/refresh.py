@@ -1,6 +1,7 @@
 """Rerun notebooks in place, and regenerate the student copies."""
 
 import argparse
+import os
 from pathlib import Path
 
 import nbformat
@@ -10,9 +11,10 @@ from nbclient import NotebookClient
 
 
 def refresh(path: Path) -> None:
-    """The file changes only if the notebook runs to its end with nothing on stderr."""
+    """The file changes only if the notebook runs to its end with its claims true, and no stderr."""
     notebook = read(path)
     hide_progress_bars()
+    os.environ["SVLIB_STRICT_CLAIMS"] = "1"
     client = NotebookClient(notebook, record_timing=False, coalesce_streams=True)
     client.execute(cwd=str(path.parent))
     if found := complaints(notebook):

@@ -1,11 +1,13 @@
 """What every notebook needs: checked parameters, checked claims and checked exercises."""
 
 import ast
+import os
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
 from svlib.course.own_methods import find_methods
 from svlib.course.plots import use_style
@@ -13,6 +15,20 @@ from svlib.data.catalogue import check_dataset, check_noise
 from svlib.data.dataset import Data
 from svlib.runtime.checks import check_count, check_name
 from svlib.settings import PRESETS
+
+UNITS = {  # how a claim shows what it measured
+    "%": (100, "{:.1f}%"),
+    "points": (100, "{:+.1f} points"),
+    "times": (1, "{:.2f} times"),
+    "": (1, "{:.3g}"),
+}
+
+
+class Verdict(int):
+    """True or false, but not shown again when a claim is a cell's last line."""
+
+    def _ipython_display_(self) -> None:
+        pass
 
 
 class Lesson:
@@ -36,11 +52,32 @@ class Lesson:
         torch.manual_seed(given.get("seed", 0))
         use_style()
 
-    def claim(self, text: str, holds: object) -> None:
-        """What the prose says. It must hold at the defaults; otherwise it is only reported."""
-        if self.as_written and not holds:
-            raise AssertionError(f"This claim no longer holds: {text}")
-        print("✓" if holds else "✗ Not with these parameters:", text)
+    def claim(
+        self,
+        text: str,
+        measured: ArrayLike,
+        above: float = -np.inf,
+        below: float = np.inf,
+        unit: str = "%",
+    ) -> Verdict:
+        """Whether this run bears out the prose: all of `measured` is true, or within the bounds.
+
+        A false claim only tells the student. It is an error under the tests, at the defaults.
+        """
+        values = np.asarray(measured)
+        if values.dtype == bool:
+            holds, evidence = bool(values.size and values.all()), ""
+        elif (above, below) == (-np.inf, np.inf):
+            raise TypeError("A claim about a number needs a bound: pass above= or below=.")
+        else:
+            holds = bool(values.size and ((values > above) & (values < below)).all())
+            scale, form = UNITS[unit]
+            ends = [form.format(scale * end) for end in np.unique(values)]
+            evidence = f" (measured: {' to '.join(dict.fromkeys(ends[:1] + ends[-1:]))})"
+        if not holds and self.as_written and os.environ.get("SVLIB_STRICT_CLAIMS"):
+            raise AssertionError(f"This claim no longer holds: {text}{evidence}")
+        print("✓" if holds else "✗ Not in this run:", text + evidence)
+        return Verdict(holds)
 
 
 def _injected(namespace: dict[str, Any]) -> list[str]:

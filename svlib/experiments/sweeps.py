@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator
 from copy import copy
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 import numpy as np
@@ -15,6 +16,7 @@ from svlib.experiments.jobs import Datasets, Job, Methods, Noises, Seeds, grid
 from svlib.experiments.store import Store
 from svlib.methods.registry import DEFAULT
 from svlib.results.records import FORMAT, Record, tidy
+from svlib.runtime.checkpoints import CannotSave
 from svlib.runtime.device import describe, pick_device, requested_device
 from svlib.runtime.identity import identify, key_of, own_code
 from svlib.runtime.progress import progress_bar
@@ -111,23 +113,27 @@ def _attempt(number: int, job: Job, store: Store | None, device: str) -> tuple[i
         if store and store.refusal:
             raise store.refusal
         is_long = job.preset not in ("smoke", "quick") or plan.settings.model in LARGE_MODELS
-        run = train(
-            data,
-            job.method,
-            job.preset,
-            job.seed,
-            selector=job.selector,
-            checkpoint=store.checkpoint(key) if store and is_long else None,
-            device=device,
-            progress=False,  # it still moves the sweep's bar, if that is in this process
-            **job.overrides,
-        )
+        try:
+            run = _train(job, data, device, store.checkpoint(key) if store and is_long else None)
+        except CannotSave:  # the user asked for no checkpoint, so that must not stop the run
+            run = _train(job, data, device, None)
         record |= _measurements(run)
     except Exception as error:  # one failing run must not lose the others
         if store and error is store.refusal:
             raise
         record["error"] = f"{type(error).__name__}: {error}"
     return number, record
+
+
+def _train(job: Job, data: Data, device: str, checkpoint: Path | None) -> Run:
+    # With no bar of its own it still moves the sweep's, if that is in this process.
+    where: dict[str, Any] = {
+        "checkpoint": checkpoint,
+        "device": device,
+        "progress": False,
+        **job.overrides,
+    }
+    return train(data, job.method, job.preset, job.seed, selector=job.selector, **where)
 
 
 def _measurements(run: Run) -> Record:

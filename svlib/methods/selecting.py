@@ -77,7 +77,7 @@ class Selecting(Method):
         if isinstance(selector, type):
             tau = run.data.noise_rate if settings.noise_rate is None else settings.noise_rate
             selector = selector(count, settings.window, tau, settings.ramp)
-            if isinstance(selector, SmallVote) and settings.tolerance != Settings.tolerance:
+            if isinstance(selector, SmallVote) and settings.tolerance is not None:
                 selector.tolerance = settings.tolerance
         if selector.num_samples != count:
             raise ValueError(f"The selector is for {selector.num_samples} samples, not {count}.")

@@ -2,6 +2,7 @@
 
 import io
 import time
+from copy import deepcopy
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,11 @@ if TYPE_CHECKING:
     from svlib.trainer import Run
 
 ABANDONED = 3600  # seconds, after which a partial file is a kill's, and not another writer's
+DRIVE_PAUSE = 600  # seconds between saves to Colab's Drive, whose bin keeps each replaced file
+
+
+class CannotSave(TypeError):
+    """A user's method or selector holds something that a checkpoint could not give back."""
 
 
 class Checkpoint:
@@ -31,6 +37,7 @@ class Checkpoint:
             self.identity["model"] = repr(run.engine.modules[0])
         self.options = {name: digest(x) for name, x in attributes(run.plan.method).items()}
         self.parts = {name for name, x in attributes(run.method).items() if has_parts(x)}
+        self.next_save = 0.0
         if self.path.exists():
             self._resume(read_checkpoint(self.path))
         if run.epoch < run.settings.epochs and processes.rank() == 0:
@@ -41,8 +48,16 @@ class Checkpoint:
                     partial.unlink(missing_ok=True)
 
     def save(self) -> None:
+        on_drive = self.path.absolute().is_relative_to("/content/drive")
+        if (
+            on_drive
+            and time.monotonic() < self.next_save
+            and self.run.epoch < self.run.settings.epochs
+        ):
+            return
         if processes.rank() == 0:
             write_atomically(self.path, self._encode())
+        self.next_save = time.monotonic() + DRIVE_PAUSE
 
     def _encode(self) -> bytes:
         """Refuses whatever loading would refuse, such as a NumPy array in a user's selector."""
@@ -52,6 +67,7 @@ class Checkpoint:
             "optimizer": engine.optimizer.state_dict(),
             "scaler": engine.scaler.state_dict(),
             "method": self._method_state(),
+            "copies": self._late_copies(),
             "scored": run.model.state_dict(),  # a file holds shared tensors once
             "rows": run.rows,
             "kept": torch.from_numpy(run.kept),
@@ -61,18 +77,27 @@ class Checkpoint:
         torch.save(saved, content := io.BytesIO())
         content.seek(0)
         if unsafe := torch.serialization.get_unsafe_globals_in_checkpoint(content):
-            raise TypeError(f"A checkpoint holds only tensors and plain values, not {unsafe}.")
+            raise CannotSave(f"A checkpoint holds only tensors and plain values, not {unsafe}.")
         return content.getvalue()
 
     def _method_state(self) -> dict[str, object]:
         """Its attributes, less the options that are still as they were given."""
-        state = {}
+        return {
+            name: state_of(value)
+            for name, value in attributes(self.run.method).items()
+            if name not in self.options or digest(value) != self.options[name]
+        }
+
+    def _late_copies(self) -> dict[str, tuple[bool, bool, bool]]:
+        """Copies of a network that the method made as it ran, and how to make each again."""
+        copies, net = {}, self.run.nets[0]
         for name, value in attributes(self.run.method).items():
             if has_parts(value) and name not in self.parts:
-                raise TypeError(f"Create self.{name} in start(), so that a run can resume into it.")
-            if name not in self.options or digest(value) != self.options[name]:
-                state[name] = state_of(value)
-        return state
+                if type(value) not in (type(net), type(net.module)):
+                    raise CannotSave(f"Create self.{name} in start(), so that a run can resume.")
+                learns = any(weight.requires_grad for weight in value.parameters())
+                copies[name] = type(value) is type(net), value.training, learns
+        return copies
 
     def _resume(self, saved: Saved) -> None:
         self._check_that_it_is_ours(saved)
@@ -81,6 +106,9 @@ class Checkpoint:
         run.engine.optimizer.load_state_dict(state["optimizer"])
         if state["scaler"]:  # one that was off saved nothing
             run.engine.scaler.load_state_dict(state["scaler"])
+        for name, (wrapped, training, learns) in state.get("copies", {}).items():
+            copy = deepcopy(run.nets[0] if wrapped else run.nets[0].module)
+            setattr(run.method, name, copy.train(training).requires_grad_(learns))
         for name, value in state["method"].items():
             setattr(run.method, name, restored(getattr(run.method, name, None), value))
         move_attributes(run.method, run.device)
@@ -90,6 +118,8 @@ class Checkpoint:
         then, now, model = saved["identity"], self.identity, self.run.settings.model
         if saved["format"] == 1:  # which had no digests
             then |= {name: now[name] for name in ("own code", "starting weights") if name in now}
+            if (then["tolerance"], now["tolerance"]) == (0.001, None):  # each its release's default
+                then["tolerance"] = None  # the saved selector goes on as it began
         if isinstance(model, nn.Module):
             weights = [dict(w) for w in (model.state_dict(), SavedRun(saved, None).weights)]
             if digest(weights[0]) == digest(weights[1]):  # the model that load_run gives

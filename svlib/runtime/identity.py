@@ -52,6 +52,11 @@ def essentials(identity: Identity) -> Identity:
     options = default_options(str(identity["method"]))
     defaults = Settings().plain() | options
     unused = OPTIONS.keys() - options.keys()  # format 1 lists every method's, for every run
+    if "own code" not in identity and "small-vote" not in (
+        identity["method"],
+        identity["selector"],
+    ):
+        unused.add("tolerance")
     return {k: v for k, v in identity.items() if k not in unused and v != defaults.get(k)}
 
 

@@ -172,7 +172,8 @@ def test_a_bad_address_is_refused(url):
 
 
 def test_refresh_stores_clean_runs_only(tmp_path, monkeypatch):
-    monkeypatch.setenv("TQDM_DISABLE", "")  # so that it is put back afterwards
+    monkeypatch.setenv("TQDM_DISABLE", "")  # so that these are put back afterwards
+    monkeypatch.setenv("SVLIB_STRICT_CLAIMS", "")
     path = tmp_path / "tiny.ipynb"
 
     def write(source):

@@ -101,6 +101,7 @@ def test_the_notebooks_alone_catch_a_broken_library(file, right, wrong, notebook
     Path("svlib", file).write_text(source.replace(right, wrong), "utf-8")
     path = f"notebooks/{NOTEBOOKS[notebook - 1].name}"
     nbval = [sys.executable, "-m", "pytest", "-x", "--nbval", "--nbval-current-env", path]
+    nbval += ["--nbval-sanitize-with", "notebooks/nbval.cfg"]
     said = run(*nbval, fails=True, env=os.environ | {"PYTHONPATH": str(tmp_path)})
     assert "This claim no longer holds" in said
 
@@ -178,6 +179,7 @@ def lab(tmp_path):
     ]  # fmt: skip
     own = {f"JUPYTER_{kind}_DIR": str(tmp_path / kind) for kind in ("CONFIG", "DATA", "RUNTIME")}
     env = os.environ | own | {"JUPYTER_TOKEN": token}
+    del env["TQDM_DISABLE"]
     with subprocess.Popen([sys.executable, "-m", "jupyterlab", *options], env=env) as server:
         try:
             for _ in range(240):
@@ -189,10 +191,12 @@ def lab(tmp_path):
             server.terminate()
 
 
-def test_jupyterlab_runs_all_of_notebook_one(lab):
+def test_jupyterlab_runs_all_of_notebook_one_and_a_sweep_with_one_quiet_bar(lab):
     browser = program("chromium", "chromium-browser", "google-chrome")
     playwright = pytest.importorskip("playwright.sync_api")
     stored, notebook = read(NOTEBOOKS[0]), smoke(read(NOTEBOOKS[0]))
+    sweep = "svlib.sweep(['standard', 'hvs'], epochs=5, store=None).pipe(len)"
+    notebook.cells.append(nbformat.v4.new_code_cell(sweep))
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
     for cell in code:
         cell.outputs, cell.execution_count = [], None  # so that whatever appears is new
@@ -210,7 +214,15 @@ def test_jupyterlab_runs_all_of_notebook_one(lab):
         last = page.locator(".jp-CodeCell").nth(len(code) - 1).locator(".jp-OutputArea-output")
         last.or_(failure).first.wait_for(state="attached")
         assert failure.all_inner_texts() == []
-        assert "✓" in last.text_content()
+        bar = last.filter(has_text=re.compile(r"sweep.*run [01]\.[1-9]/2"))
+        bar.wait_for(state="attached")
+        assert last.count() == 1 and "\n" not in last.inner_text().strip()
+        last.filter(has_text=re.compile(r"^\s*(\[\d+\]:)?\s*10\s*$")).wait_for(state="attached")
+        texts = page.locator(".jp-OutputArea-child").all_inner_texts()
+        assert failure.count() == 0 and not any("%|" in text for text in texts)
+        blanks = page.locator(".jp-OutputArea-child:not(:has(img, pre, table))")
+        assert max(blanks.evaluate_all("all => all.map(node => node.offsetHeight)")) < 10
+        assert any("✓" in text for text in texts)
         images = page.locator(".jp-OutputArea img")
         assert images.evaluate_all("all => all.filter(i => i.naturalWidth).length") == figures(
             stored

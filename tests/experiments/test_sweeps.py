@@ -145,7 +145,10 @@ def test_a_format_1_result_still_opens_and_is_still_reused(sweep, trained, tmp_p
     shutil.copy(path, tmp_path)
     accuracy = json.loads(path.read_text())["history"]["test_accuracy"]
     assert svlib.load_results(FORMAT_1).test_accuracy.tolist() == accuracy
-    assert sweep("small-vote", ("pair", 0.4)).test_accuracy.tolist() == accuracy and not trained
+    table = sweep("small-vote", ("pair", 0.4), tolerance=0.001)  # that release's default
+    assert table.test_accuracy.tolist() == accuracy and not trained
+    sweep("small-vote", ("pair", 0.4))  # which fits ACES otherwise
+    assert trained == ["small-vote"]
 
 
 @pytest.mark.parametrize(("text", "words"), [("{", "damaged"), ('{"format": 99}', "newer svlib")])
@@ -193,7 +196,7 @@ def test_slips_with_own_data_are_named(sweep, blobs, trained):
 
 def test_an_option_counts_only_for_the_method_that_owns_it(sweep, trained):
     sweep(["hvs", "jocor"])
-    table = sweep(["hvs", "jocor"], jocor_lambda=0.1)
+    table = sweep(["hvs", "jocor"], jocor_lambda=0.1, tolerance=0.5)
     assert trained == ["hvs", "jocor", "jocor"]
     assert set(table.method[table.changes.str.contains("jocor_lambda=0.1")]) == {"jocor"}
 

@@ -28,6 +28,7 @@ def hand_out(folder):
 
 def sweep(store):
     options = SMALL | {"model": "mlp", "jocor_lambda": 0.7, "o2u_batch_size": 8}
+    options["tolerance"] = 0.001  # that release's default
     return svlib.sweep(METHODS, ("pair", 0.25), "tiny", 1, "smoke", store=store, **options)
 
 

@@ -44,6 +44,20 @@ class Averaged(Plain):
         return self.average
 
 
+class Taught(svlib.Method):
+    """A mean teacher, with no hooks at all."""
+
+    teacher = None
+
+    def loss(self, batch, net):
+        if self.teacher is None:
+            self.teacher = deepcopy(net).eval().requires_grad_(False)
+        for mean, weight in zip(self.teacher.parameters(), net.parameters(), strict=True):
+            mean.lerp_(weight.detach(), 0.2)
+        logits, guess = net(batch.inputs()), self.teacher(batch.inputs()).softmax(1)
+        return F.cross_entropy(logits, batch.labels) + F.mse_loss(logits.softmax(1), guess)
+
+
 class Divided(svlib.Method):
     """All that DivideMix asks of a trainer: two networks, a loss pass, views and a memory."""
 
@@ -91,7 +105,7 @@ class Record(Plain):
     q: float = 0.7
 
 
-OWN = [Mixup(0.5), Averaged(), Divided(), Learned(np.array([1, 2, 1]))]
+OWN = [Mixup(0.5), Averaged(), Taught(), Divided(), Learned(np.array([1, 2, 1]))]
 
 
 def stop(run):
@@ -169,7 +183,7 @@ class Unreduced(svlib.Method):
 
 class Late(Plain):
     def after_step(self, net):
-        self.copy = deepcopy(net)
+        self.copy = AveragedModel(net)
 
 
 @pytest.mark.parametrize(
@@ -177,6 +191,7 @@ class Late(Plain):
     [
         (svlib.Method(), r"must define loss\(self, batch, net\)"),
         (type("Two", (Plain,), {"networks": 2})(), r"loss\(self, batch, a, b\)"),
+        (type("Delayed", (Plain,), {"start": 10})(), r"self.start hides .*start\(\)"),
         (Unreduced(), r"one number.*shape \(16,\)"),
         (Late(), r"Create self.copy in start\(\)"),
     ],
@@ -184,6 +199,11 @@ class Late(Plain):
 def test_slips_are_named(fit, blobs, tmp_path, method, words):
     with pytest.raises(TypeError, match=words):
         fit(blobs, method, checkpoint=tmp_path)
+
+
+def test_a_sweep_goes_on_without_a_checkpoint_that_it_cannot_write(blobs, tmp_path):
+    table = svlib.sweep(Late(), datasets=blobs, preset="gpu", model="mlp", epochs=2, store=tmp_path)
+    assert table.error.isna().all() and len(svlib.load_results(tmp_path)) == 2
 
 
 SOURCE = """

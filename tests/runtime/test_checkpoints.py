@@ -6,6 +6,7 @@ import sys
 import time
 from contextlib import suppress
 from dataclasses import replace
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from torch import nn
 
 import svlib
 from svlib.methods import registry
+from svlib.runtime import checkpoints
 
 FORMAT_1 = Path(__file__).parents[1] / "format1"
 
@@ -146,6 +148,7 @@ def test_a_format_1_checkpoint_still_resumes(fit, tmp_path):
     run = fit(data, checkpoint=tmp_path, on_epoch=lambda run: epochs.append(run.epoch))
     saved = torch.load(FORMAT_1 / "checkpoint.pt", weights_only=True)["state"]
     assert epochs == [4] and run.rows[2] == saved["rows"][2]
+    assert run.selector.tolerance == 0.001  # it ends as it began
     assert run.selector.past_ranks[0].equal(saved["method"]["selectors"][0]["past_ranks"][1])
 
 
@@ -219,3 +222,12 @@ def test_load_run_says_what_it_lacks(fit, squares, tmp_path):
     assert len((saved := svlib.load_run(tmp_path)).history) == 4
     with pytest.raises(ValueError, match=r"load_run\(folder, model=...\)"):
         saved.model.eval()
+
+
+@pytest.mark.parametrize(("folder", "saves"), [("/content/drive/MyDrive/a", 2), ("/content/a", 4)])
+def test_colabs_drive_is_not_filled_with_replaced_files(fit, blobs, monkeypatch, folder, saves):
+    written = []
+    monkeypatch.setattr(checkpoints, "make_writable", lambda folder: None)
+    monkeypatch.setattr(checkpoints, "write_atomically", lambda _, content: written.append(content))
+    fit(blobs, checkpoint=folder)
+    assert len(written) == saves and len(torch.load(BytesIO(written[-1]))["state"]["rows"]) == 4

@@ -1,0 +1,79 @@
+"""Run the notebooks on untried seeds, and count how often each claim holds. It resumes."""
+
+import argparse
+import hashlib
+import json
+import re
+from itertools import product
+from pathlib import Path
+
+import nbclient
+import pandas as pd
+from book import NOTEBOOKS, ROOT, hide_progress_bars, outputs, tagged
+from nbformat import NotebookNode, v4
+from papermill.iorw import load_notebook_node
+from papermill.parameterize import parameterize_notebook
+
+CLAIM = re.compile(r"^(✓|✗ Not in this run:) (.*?)(?: \(measured: (.*)\))?$", re.MULTILINE)
+FIRST_SEED = 1000  # nothing is tuned on seeds from here up
+NEEDED = 0.95
+PRECISION = """import torch, svlib.runtime.device
+svlib.runtime.device.fast_dtype = lambda device: torch.{}"""
+
+
+def prepared(path: Path, seed: int, precision: str) -> NotebookNode:
+    notebook = load_notebook_node(str(path))
+    for cell in tagged(notebook, "exercise") + tagged(notebook, "check"):
+        notebook.cells.remove(cell)
+    notebook = parameterize_notebook(notebook, {"seed": seed}, kernel_name="python3")
+    notebook.cells.insert(0, v4.new_code_cell(PRECISION.format(precision)))
+    return notebook
+
+
+def verdicts(notebook: NotebookNode) -> list[dict[str, object]]:
+    printed = "".join(output.get("text", "") for output in outputs(notebook))
+    found = CLAIM.findall(printed)
+    return [{"claim": text, "held": mark == "✓", "measured": value} for mark, text, value in found]
+
+
+def trial(path: Path, seed: int, precision: str, folder: Path) -> pd.DataFrame:
+    """Kept under a digest of the notebook's code and the library's, so an edit runs it again."""
+    notebook = prepared(path, seed, precision)
+    code = [cell.source for cell in notebook.cells if cell.cell_type == "code"]
+    code += [file.read_text("utf-8") for file in sorted(ROOT.glob("svlib/**/*.py"))]
+    kept = folder / f"{hashlib.sha256(json.dumps(code).encode()).hexdigest()[:16]}.json"
+    if not kept.exists():
+        print(f"Running {path.name}, seed {seed}, {precision}", flush=True)
+        kept.write_text(json.dumps(verdicts(nbclient.execute(notebook, cwd=str(folder)))))
+    found = pd.DataFrame(json.loads(kept.read_text()))
+    return found.assign(notebook=path.name[:2], precision=precision, seed=seed)
+
+
+def report(trials: pd.DataFrame) -> bool:
+    """Prints each claim's record, and returns whether every one is good enough."""
+    good = True
+    for names, runs in trials.groupby(["notebook", "precision", "claim"], sort=False):
+        enough = runs.held.mean() >= NEEDED
+        print("✓" if enough else "✗", f"{runs.held.sum()}/{len(runs)}", *names)
+        for run in runs[~runs.held].itertuples():
+            print(f"    seed {run.seed}: {run.measured}")
+        good &= bool(enough)
+    return good
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("numbers", nargs="*", help="such as 01 03; by default, all")
+    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
+    both = ["float32", "bfloat16"]
+    parser.add_argument("--precision", nargs="+", choices=both, default=both)
+    asked = parser.parse_args()
+    paths = [path for path in NOTEBOOKS if not asked.numbers or path.name[:2] in asked.numbers]
+    if len(paths) < len(asked.numbers):
+        parser.error(f"Choose from: {' '.join(path.name[:2] for path in NOTEBOOKS)}.")
+    (store := ROOT / "build/claims").mkdir(parents=True, exist_ok=True)
+    hide_progress_bars()
+    cases = product(range(asked.first_seed, asked.first_seed + asked.seeds), asked.precision, paths)
+    everything = [trial(path, seed, precision, store) for seed, precision, path in cases]
+    raise SystemExit(0 if report(pd.concat(everything)) else 1)
