@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from functools import partial
 from math import prod
 
 from torch import nn
 
 from svlib.runtime.checks import check_name
+from svlib.runtime.fast_cnn import FastCNN
 
 # A name, a module (which is copied), or a function that returns a fresh one.
 Model = str | nn.Module | Callable[[], nn.Module]
@@ -57,7 +59,15 @@ def mlp(shape: Sequence[int], num_classes: int) -> nn.Module:
     return nn.Sequential(nn.Flatten(), *hidden, nn.Linear(256, num_classes))
 
 
-MODELS = {"small-cnn": small_cnn, "cnn9": cnn9, "resnet18": resnet18, "mlp": mlp}
+MODELS: dict[str, Callable[[Sequence[int], int], nn.Module]] = {
+    "small-cnn": small_cnn,
+    "cnn9": cnn9,
+    "resnet18": resnet18,
+    "mlp": mlp,
+    "fast-cnn": FastCNN,
+    "fast-cnn-narrow": partial(FastCNN, width=32),
+    "fast-cnn-wide": partial(FastCNN, width=64),
+}
 
 
 def build_model(name: str, shape: Sequence[int], num_classes: int) -> nn.Module:

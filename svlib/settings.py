@@ -21,12 +21,13 @@ class Settings:
     batch_size: int = 128
     train_size: int | None = None  # train on a subset
     test_size: int | None = None
-    optimizer: str = "adam"  # or "sgd", with momentum 0.9 and weight decay 5e-4
+    optimizer: str = "adam"  # or "muon", or "sgd" with momentum 0.9 and weight decay 5e-4
     lr: float = 0.002
-    schedule: str = "linear"  # or "cyclic", or "constant"
+    schedule: str = "linear"  # or "falling", "cyclic" or "constant"
     cycle: int = 4  # epochs in a cycle of the learning rate
     shift: int = 2  # augmentation: move each image by up to this many pixels
     flip: bool = True  # augmentation: mirror colour images. Grey ones may be digits: never those
+    smoothing: float = 0.0  # this share of each target is spread evenly over the classes
     mixed_precision: bool = True  # only where the hardware has it
     window: int = 4  # the paper's C
     ramp: int = 4  # its T
@@ -37,8 +38,8 @@ class Settings:
     def __post_init__(self) -> None:
         if not callable(self.model):
             check_name("model", self.model, MODELS)
-        check_name("optimizer", self.optimizer, ["adam", "sgd"])
-        check_name("schedule", self.schedule, ["linear", "cyclic", "constant"])
+        check_name("optimizer", self.optimizer, ["adam", "muon", "sgd"])
+        check_name("schedule", self.schedule, ["linear", "falling", "cyclic", "constant"])
         for field in fields(self):
             name, value = field.name, getattr(self, field.name)
             if value is None and field.default is None:
@@ -47,7 +48,7 @@ class Settings:
                 check_count(name, value, least=0 if name in ("shift", "window") else 1)
             elif field.type is bool and not isinstance(value, bool):
                 raise ValueError(f"{name} must be True or False, not {value!r}.")
-            elif name == "noise_rate":
+            elif name in ("noise_rate", "smoothing"):
                 check_fraction(name, value)
             elif field.type in (float, float | None):
                 check_positive(name, value)
@@ -58,6 +59,8 @@ class Settings:
             return sawtooth(epoch, self.cycle, self.lr, min(self.lr, 0.001))
         if self.schedule == "linear":  # level for 40% of the run, then falling towards 0
             return self.lr * min(1, (epochs - epoch + 1) / (0.6 * epochs))
+        if self.schedule == "falling":  # the middle of each epoch, on a straight line down to 0
+            return self.lr * (epochs - epoch + 0.5) / epochs
         return self.lr
 
     def plain(self) -> dict[str, object]:
@@ -73,10 +76,13 @@ def sawtooth(epoch: int, cycle: int, high: float, low: float) -> float:
     return high + (low - high) * ((epoch - 1) % cycle) / max(cycle - 1, 1)
 
 
+_FAST = Settings(batch_size=500, optimizer="muon", lr=0.01, schedule="falling", smoothing=0.2)
 PRESETS = {
     "smoke": Settings(epochs=4, train_size=512, test_size=256, window=2, ramp=2, cycle=2),
     "quick": Settings(),
-    "laptop": Settings(epochs=30, train_size=10_000, test_size=2_500, cycle=3),
+    "subset": Settings(epochs=30, train_size=10_000, test_size=2_500, cycle=3),
+    "laptop": replace(_FAST, model="fast-cnn", epochs=15, window=2, ramp=2, cycle=2),
+    "best": replace(_FAST, model="fast-cnn-wide", epochs=42),
     "gpu": Settings(model="cnn9", epochs=60, lr=0.001, shift=4, window=6, ramp=6, cycle=6),
     "paper": Settings(
         model="cnn9",
@@ -93,8 +99,14 @@ PRESETS = {
 }
 
 
-def resolve(preset: str, dataset: str = "") -> Settings:
-    """The preset's settings for this dataset."""
+def resolve(preset: str, dataset: str = "", model: Model | None = None) -> Settings:
+    """The preset's settings for this dataset, and for `model` if that replaces its own."""
     check_name("preset", preset, PRESETS)
     settings = PRESETS[preset]
-    return replace(settings, model="resnet18") if dataset == "clothing1m" else settings
+    if model is None:
+        model = "resnet18" if dataset == "clothing1m" else settings.model
+    if settings.optimizer == "muon" and not (isinstance(model, str) and "fast-cnn" in model):
+        # Steps this large suit no other network, and would wipe out pretrained weights.
+        usual = Settings()
+        settings = replace(settings, optimizer="adam", lr=usual.lr, batch_size=usual.batch_size)
+    return replace(settings, model=model)

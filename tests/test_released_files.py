@@ -49,6 +49,17 @@ def test_every_methods_curves_are_what_they_were(old):
         np.testing.assert_allclose(now[column], then[column], atol=2e-4, err_msg=column)
 
 
+def test_the_first_releases_laptop_is_todays_subset(old, no_training):
+    assert set(svlib.load_results(old / "laptop").preset) == {"subset"}
+    assert len(calls.laptop_sweep(old / "laptop", "subset")) == 30
+
+
+def test_todays_laptop_keeps_its_name_and_reuses_no_run_of_the_old(old):
+    calls.laptop_sweep(old / "laptop", "laptop")
+    epochs = svlib.load_results(old / "laptop").groupby("preset").epoch.max()
+    assert epochs.to_dict() == {"laptop": 15, "subset": 30}
+
+
 def test_a_new_setting_orphans_no_run_until_it_is_used(old, monkeypatch, request):
     field = [("weight_decay", float, 0.01)]
     Later = make_dataclass("Later", field, bases=(svlib.Settings,), frozen=True)

@@ -59,7 +59,7 @@ def _shipped_jobs(name: str) -> list[Job]:
         return jobs(name, "quick", seeds=[0, 1, 2])
     if name == "table2":
         return []
-    return jobs(name, "laptop", "cifar100-lossy" if name == "fig5" else None)
+    return jobs(name, "subset", "cifar100-lossy" if name == "fig5" else None)
 
 
 def shipped(name: str) -> pd.DataFrame:

@@ -93,7 +93,7 @@ class Relabelling(Method):
         logits = net(batch.inputs())
         belief = self.selectors[0].targets(logits, batch.labels, batch.indices)
         batch.kept = doubt(belief, batch.labels) <= 0.5
-        return F.cross_entropy(logits, belief)
+        return F.cross_entropy(logits, belief, label_smoothing=batch.settings.smoothing)
 
     def end_epoch(self, run: "Run", epoch: int) -> dict[str, float]:
         with reusing_memory(run.device):

@@ -38,6 +38,7 @@ class Selecting(Method):
     selector: type[Selector] | Selector = Selector  # what each of `selectors` starts as
     takes_selector = True  # whether a user may choose it
     voters = 1  # how many selectors it needs
+    smoothing = 0.0
     selectors: list[Selector]
 
     def loss(self, batch: Batch, *nets: nn.Module) -> Tensor:
@@ -48,7 +49,10 @@ class Selecting(Method):
 
     def losses(self, logits: list[Tensor], labels: Tensor) -> list[Tensor]:
         """What each selector judges: a loss per sample."""
-        return [F.cross_entropy(z, labels, reduction="none") for z in logits]
+        return [
+            F.cross_entropy(z, labels, reduction="none", label_smoothing=self.smoothing)
+            for z in logits
+        ]
 
     def end_epoch(self, run: "Run", epoch: int) -> dict[str, float]:
         if run.settings.extra_pass and self.selector.uses_window:
@@ -65,6 +69,7 @@ class Selecting(Method):
         if not issubclass(selector if isinstance(selector, type) else type(selector), Selector):
             check_name("selector (a subclass of svlib.Selector works too)", selector, SELECTORS)
         self.selector = SELECTORS[selector] if isinstance(selector, str) else selector
+        self.smoothing = settings.smoothing
         window = getattr(self.selector, "window", settings.window)
         if self.selector.uses_window and window >= settings.epochs:
             raise ValueError(

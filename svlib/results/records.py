@@ -43,7 +43,14 @@ def load_records(folder: str | Path = SHIPPED) -> list[Record]:
             problem = f"{path} is damaged. Delete it, and its run will be redone."
             raise ValueError(problem) from error
         check_format(records[-1], path, FORMAT)
+        _rename_preset(records[-1])
     return records
+
+
+def _rename_preset(record: Record) -> None:
+    """In files from before the setting `smoothing`, "laptop" names what is now "subset"."""
+    if record["run"]["preset"] == "laptop" and "smoothing" not in record["settings"]:
+        record["run"]["preset"] = "subset"
 
 
 def tidy(records: Iterable[Record]) -> pd.DataFrame:

@@ -15,6 +15,7 @@ from svlib.runtime import device as hardware
 from svlib.runtime import processes
 from svlib.runtime.attributes import move_attributes
 from svlib.runtime.memory import reusing_memory
+from svlib.runtime.muon import Muon
 from svlib.settings import Settings
 
 if TYPE_CHECKING:
@@ -61,6 +62,8 @@ def unwrapped(net: nn.Module) -> nn.Module:
 
 
 def make_optimizer(name: str, nets: nn.Module) -> torch.optim.Optimizer:
+    if name == "muon":
+        return Muon(nets.parameters())
     if name == "adam":
         return torch.optim.Adam(nets.parameters(), fused=True)
     optimizer = torch.optim.SGD(nets.parameters(), momentum=0.9, weight_decay=5e-4, fused=True)

@@ -4,10 +4,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from time import monotonic
 
 from tqdm import tqdm
 
 _OUTER: ContextVar["Bar | None"] = ContextVar("outer", default=None)
+SAMPLE = 5.0  # seconds of work, from which the length of the whole is forecast
 
 
 class Bar:
@@ -15,14 +17,28 @@ class Bar:
 
     def __init__(self, meter: tqdm | None, total: float, done: float, outer: "Bar | None") -> None:
         self.meter, self.total, self.done, self.outer = meter, total, done, outer
+        self.forecasts = False  # whether to say, once, how long the work will take
+        self._first: tuple[float, float] | None = None  # when its first step ended, and how far on
 
     def advance(self, units: float) -> None:
         units = min(units, self.total - self.done)
         self.done += units
+        if self.forecasts and self.meter is not None and not self.meter.disable:
+            self._forecast(self.meter)
         if self.outer:
             self.outer.advance(units / self.total)
         elif self.meter is not None:
             self.meter.update(self.done - self.meter.n)
+
+    def _forecast(self, meter: tqdm) -> None:
+        """The first step is left out of the timing, since it also warms the device up."""
+        now = monotonic()
+        started, before = self._first = self._first or (now, self.done)
+        if (seconds := now - started) >= SAMPLE and self.done > before:
+            self.forecasts = False
+            minutes = seconds * (self.total - self.done) / (self.done - before) / 60
+            if minutes >= 2:
+                meter.write(f"{meter.desc} will take about {minutes:.0f} minutes.")
 
     def reach(self, done: float, accuracy: float | None = None) -> None:
         if self.meter is not None and accuracy is not None:

@@ -22,7 +22,7 @@ def test_every_run_of_every_grid_is_shipped_once_with_todays_settings():
 
 def test_table_4_scales_its_windows():
     assert experiments.windows("paper") == [0, 5, 10, 50]
-    assert experiments.windows("laptop") == [0, 2, 4, 20]
+    assert experiments.windows("subset") == [0, 2, 4, 20]
 
 
 def test_a_large_preset_trains_only_the_experiment_asked_for(monkeypatch):
@@ -32,7 +32,7 @@ def test_a_large_preset_trains_only_the_experiment_asked_for(monkeypatch):
     assert not asked
     tables = experiments.load(["fig3", "fig5"], "fig5", "paper", 3, "runs")
     assert {(j.dataset, j.preset, j.seed) for j in asked} == {("cifar100", "paper", 3)}
-    assert tables["fig5"] is outcome and set(tables["fig3"].preset) == {"laptop"}
+    assert tables["fig5"] is outcome and set(tables["fig3"].preset) == {"subset"}
     outcome["error"] = "no such file"
     with pytest.raises(RuntimeError, match="no such file"):
         experiments.load(["fig5"], "fig5", "paper", 3, "runs")
@@ -49,8 +49,8 @@ def test_a_table_is_the_mean_of_the_last_ten_epochs():
     ([47, 40], "held"), ([49, 40], "not tested at this scale"), ([53, 40], "did not hold"),
 ])  # fmt: skip
 def test_a_verdict_needs_two_standard_errors(theirs, word):
-    laptop = pd.DataFrame({"preset": ["laptop"]})  # 2,500 test images: two points at 50%
-    assert scoreboard.verdict([50, 50], theirs, laptop)[0] == word
+    subset = pd.DataFrame({"preset": ["subset"]})  # 2,500 test images: two points at 50%
+    assert scoreboard.verdict([50, 50], theirs, subset)[0] == word
 
 
 def test_a_ranking_needs_seeds_that_were_stored():

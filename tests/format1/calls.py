@@ -36,6 +36,10 @@ def long_sweep(store):
     return svlib.sweep("small-loss", ("pair", 0.25), "tiny", 1, "gpu", store=store, **options)
 
 
+def laptop_sweep(store, preset):
+    return svlib.sweep("standard", ("pair", 0.25), "tiny", 1, preset, store=store, model="mlp")
+
+
 class Below(svlib.Selector):
     def __init__(self, num_samples, limit):
         super().__init__(num_samples)
@@ -67,6 +71,7 @@ if __name__ == "__main__":
     hand_out(os.environ.setdefault("SVLIB_DATA", tempfile.mkdtemp()))
     shutil.rmtree(here / "store", ignore_errors=True)
     sweep(here / "store")
+    laptop_sweep(here / "laptop", "laptop")
     for name in STOPPED:
         with suppress(KeyboardInterrupt):
             train(name, checkpoint=here / "stopped" / name.replace(" ", "-"), on_epoch=stop)

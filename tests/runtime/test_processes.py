@@ -106,6 +106,8 @@ def experiments(folder):
     data = svlib.load_dataset("clothing1m")
     run = svlib.train(data, TwoViews(), batch_size=4, epochs=1, model="small-cnn", **usual)
     found["batch norm"] = run.model.state_dict()
+    fast = {"model": "fast-cnn-narrow", "optimizer": "muon", "batch_size": 4, "epochs": 2}
+    found["muon"] = svlib.train(data, **fast, **usual).model.state_dict()
     usual |= {"model": "small-cnn", "selector": "small-vote", "batch_size": 4, "epochs": 3}
     with suppress(KeyboardInterrupt):
         svlib.train(data, "co-teaching", checkpoint=folder, on_epoch=stop, **usual)

@@ -1,5 +1,6 @@
 import io
 from functools import partial
+from itertools import count
 
 import nbclient
 import pytest
@@ -37,3 +38,13 @@ def test_in_a_notebook_it_leaves_nothing_behind(monkeypatch):
     cell = v4.new_code_cell("import svlib\n_ = svlib.sweep('standard', preset='smoke', store=None)")
     [output] = nbclient.execute(v4.new_notebook(cells=[cell])).cells[0].outputs
     assert output.output_type == "display_data" and output.data == {}
+
+
+@pytest.mark.parametrize(("preset", "said"), [("laptop", 1), ("quick", 0)])
+def test_a_long_run_says_once_how_long_it_will_take(
+    fit, blobs, shown, monkeypatch, capsys, preset, said
+):
+    minutes = count(0, 60)  # each of its eight steps takes one
+    monkeypatch.setattr(progress, "monotonic", lambda: next(minutes))
+    fit(blobs, "standard", preset=preset, epochs=4, batch_size=50, progress=True)
+    assert capsys.readouterr().out == said * "standard on cpu will take about 6 minutes.\n"
