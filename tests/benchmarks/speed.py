@@ -66,11 +66,11 @@ def small_cnn(args):
     )
 
 
-def flops(count, backward):
+def flops(count, backward, model="cnn9"):
     from torch.utils.flop_counter import FlopCounterMode
 
     with torch.device("meta"), FlopCounterMode(display=False) as counter:
-        logits = svlib.build_model("cnn9", CIFAR, 10)(torch.empty(count, 3, 32, 32))
+        logits = svlib.build_model(model, CIFAR, 10)(torch.empty(count, 3, 32, 32))
         if backward:
             logits.sum().backward()
     return counter.get_total_flops()
@@ -98,6 +98,27 @@ def cnn9(args):
     print(
         f"\nsvlib sustains {rate / 1e9:,.0f} GFLOP/s: {rate / peak:.0%} of the "
         f"{peak / 1e9:,.0f} GFLOP/s of a large {dtype} matrix product."
+    )
+
+
+def presets(args):
+    """A batch of `laptop`, `best` and `paper`, scaled up to a whole run on CIFAR."""
+    runs = {}
+    for name in ("laptop", "best", "paper"):
+        plan = make_plan("small-vote" if name == "paper" else None, preset=name)
+        runs[name] = Run(made_up(plan.settings.batch_size, CIFAR), plan, 21, args.device)
+    times, peak, rows = epochs(runs, rounds=3), matrix_rate(args.device), []
+    for name, run in runs.items():
+        settings, seconds = run.settings, times[name].min()
+        count, batches = settings.batch_size, settings.epochs * 50_000 / settings.batch_size
+        work = flops(count, True, settings.model)
+        work += flops(len(run.data.y_test) + count * settings.extra_pass, False, settings.model)
+        sizes = f"{work * batches / 1e12:,.0f}", f"{seconds * batches / 60:,.0f}"
+        rows.append([name, *sizes, f"{work / seconds / peak:.0%}"])
+    table(
+        "Presets on CIFAR, scaled up from one batch",
+        ["preset", "TFLOP", "minutes", f"of a matrix product's {peak / 1e9:,.0f} GFLOP/s"],
+        rows,
     )
 
 
@@ -348,6 +369,7 @@ PARTS = {
     for part in (
         small_cnn,
         cnn9,
+        presets,
         methods,
         selector,
         scale,
