@@ -12,7 +12,7 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 from svlib.audit.opinions import Clusters, Panel
-from svlib.methods.noise_model import count_transitions, posterior
+from svlib.methods.noise_model import count_transitions, fit_noise, posterior, sharpen
 
 FIT_ROWS, FIT_CELLS = 100_000, 25_000_000  # larger data is judged by a fit to a random part
 CLEAN_PRIOR = 6.0  # as if this many more labels were known to be right
@@ -21,14 +21,15 @@ EMBEDDING_WIDTH = 128  # this many columns, all numbers, are taken for a network
 
 
 class Judge:
-    def __init__(self, categorical: np.ndarray, seed: int = 0) -> None:
-        self.panel, self.seed = Panel(categorical, seed), seed
-        self.embeddings = len(categorical) >= EMBEDDING_WIDTH and not categorical.any()
+    def __init__(self, seed: int = 0) -> None:
+        self.seed = seed
         self.clusters: Clusters | None = None
 
     def fit(self, x: np.ndarray, codes: np.ndarray) -> np.ndarray:
         """Returns the belief in each true class. A code of -1 is a row with no label."""
         rows, belief = self._sample(codes), np.empty((len(x), codes.max() + 1), np.float32)
+        self.panel = Panel(np.zeros(x.shape[1], bool), self.seed)
+        self.embeddings = x.shape[1] >= EMBEDDING_WIDTH
         opinions = self.panel.fit(x[rows], codes[rows])
         self.weights, self.bias, transition = fit_blend(opinions, codes[rows])
         q = blend(opinions, self.weights, self.bias)
@@ -52,6 +53,16 @@ class Judge:
         rows = np.random.default_rng(self.seed).permutation(np.flatnonzero(codes >= 0))
         one_of_each = rows[np.unique(codes[rows], return_index=True)[1]]
         return np.union1d(one_of_each, rows[: min(FIT_ROWS, FIT_CELLS // len(one_of_each))])
+
+
+def judge_probabilities(probabilities: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """The belief in each true class, given a model's held-out probabilities."""
+    known, log_q = codes >= 0, torch.tensor(probabilities + 1e-6).double().log()
+    labels = torch.tensor(codes[known])
+    sharpness, transition = fit_noise(log_q[known], labels)
+    q = sharpen(log_q, sharpness)
+    q[known] = posterior(q[known], labels, transition)
+    return q.numpy()
 
 
 def chunks(values: np.ndarray, size: int = 10_000) -> list[np.ndarray]:

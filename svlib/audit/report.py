@@ -33,12 +33,14 @@ def build_report(belief: np.ndarray, labels: Labels, **attrs: Any) -> pd.DataFra
     trust, best, score = belief[rows, codes], belief.argmax(1), np.full(len(belief), np.nan)
     belief[rows, codes] = 0  # adding up the other classes keeps tiny doubts apart
     score[rows] = belief.sum(1)[rows].clip(0, 1)
-    best = np.where(score > 0.5, belief.argmax(1), best)  # a flag always suggests another class
+    runner_up = belief.argmax(1)
+    best = np.where(score > 0.5, runner_up, best)  # a flag always suggests another class
     belief[rows, codes] = trust
 
     report = labels.given.to_frame("given_label")
     report["suggested_label"] = pd.Series(labels.classes.take(best), report.index)
     report["score"], report["flagged"] = score, score > 0.5
+    report["runner_up"] = pd.Series(labels.classes.take(runner_up), report.index)
     report.attrs = {
         "noise_rate": float(score[rows].mean()),
         "classes": labels.classes.tolist(),

@@ -14,7 +14,7 @@ WITNESSES = 10_000  # neighbours are sought among this many samples, so that tim
 
 
 def judge_images(
-    images: np.ndarray, labels: np.ndarray, num_classes: int, seed: int = 0
+    images: np.ndarray, labels: np.ndarray, num_classes: int, seed: int = 0, progress: bool = True
 ) -> np.ndarray:
     """The belief in each true class, for uint8 images. A label of -1 means that there is none."""
     known = labels >= 0
@@ -25,7 +25,8 @@ def judge_images(
     )
     # A ranking needs less training than a classifier does, but a small set needs enough steps.
     epochs = int(np.clip(36_000 / known.sum(), 9, 60))
-    run = train(data, seed=seed, epochs=epochs, shift=min(images.shape[1:3]) // 14)
+    shift = min(images.shape[1:3]) // 14
+    run = train(data, seed=seed, epochs=epochs, shift=shift, progress=progress)
 
     features: list[Tensor] = []
     last_layer = list(run.model.children())[-1]
