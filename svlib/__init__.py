@@ -20,7 +20,7 @@ _HOMES = {
     "experiments.sweeps": ["sweep"],
     "audit": [
         "find_label_errors", "SmallVoteClassifier", "confused_classes", "plot_suspects",
-        "read_review", "write_review",
+        "read_review", "write_review", "with_values", "spot_check", "calibrate",
     ],
 }  # fmt: skip
 __all__ = [name for names in _HOMES.values() for name in names]

@@ -1,142 +1,123 @@
-"""One call for any kind of data: choose its judge, and report what the judge believes."""
+"""One call for any kind of data: open it, choose its judge, and report what the judge believes."""
 
 import warnings
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
-from PIL import Image
-from torch.utils.data import Dataset, IterableDataset
+from numpy.typing import ArrayLike
+from sklearn.preprocessing import StandardScaler
 
-from svlib.audit.judge import Judge
-from svlib.audit.labels import Labels, as_array, encode_labels
-from svlib.audit.photos import BACKBONE, Folder, Pictures, embed, read_all, split_item
+from svlib.audit.features import Encoder
+from svlib.audit.judge import Judge, judge_probabilities
+from svlib.audit.labels import Labels, encode_labels, match_probabilities
+from svlib.audit.photos import BACKBONE, Pictures, embed, read_all
 from svlib.audit.report import build_report
+from svlib.audit.samples import digest, open_labelled
 from svlib.audit.scratch import judge_images
-from svlib.audit.tables import TableEncoder, as_table, check_columns, read_table
 
 SCRATCH_SIDE = 64  # a network trained on the spot suits small images,
 SCRATCH_COLOUR_IMAGES = 2_000  # but needs thousands of them if they are photographs
 
 
 def find_label_errors(
-    x: Any,
-    y: Any = None,
+    x: object = None,
+    y: ArrayLike | None = None,
     *,
-    label: Any = None,
-    ignore: Sequence[Any] | str = (),
+    label: Hashable = None,
+    probabilities: ArrayLike | None = None,
+    ignore: Sequence[Hashable] = (),
     backbone: str | None = None,
     seed: int = 0,
     progress: bool = True,
 ) -> pd.DataFrame:
-    """A row for each sample, in order: given_label, suggested_label, score and flagged.
+    """A row for each sample, in order, whose score is the probability that its label is wrong.
 
-    `x` is a folder for each class; a CSV file or DataFrame, with its `label` column; a Dataset of
-    (sample, label); or images, a table or embeddings, with their labels `y`. `ignore` names columns
-    not to learn from. `backbone` is a timm model for images, or "scratch" to train a small one.
-    The score is the probability that the label is wrong. `x` and `y` are never changed.
+    `x` is a folder for each class; a table or its file, with a `label` column; a Dataset of
+    (sample, label); or images, texts, a table or embeddings, with their labels `y`. Your model's
+    held-out `probabilities` can stand in for it. `ignore` names columns not to learn from.
+    `backbone` is a sentence encoder, a timm model, or "scratch" to train a small one.
     """
-    x, y = _open(x, y, label)
-    if isinstance(x, Folder | Pictures):
-        if label is not None or len(ignore):
-            raise ValueError("label= and ignore= name columns of a table, but these are images.")
-        return _audit_images(x, encode_labels(y, x.index), backbone, seed, progress)
-    if backbone is not None:
-        raise ValueError(f"backbone= is for images, but this is a table of shape {x.shape}.")
-    if y is None:
-        check_columns([label], x.columns)
-        x, y = x.drop(columns=[label]), x[label]
-    labels = encode_labels(y, x.index)
-    encoder = TableEncoder(x, ignore)
-    belief = Judge(encoder.categorical, seed).fit(encoder.transform(x), labels.codes)
-    return build_report(belief, labels, label=label, ignored_columns=encoder.ignored)
+    samples, labels = open_labelled(probabilities if x is None else x, y, label)
+    if isinstance(samples, Pictures) and not backbone and _alike_and_small(samples):
+        grey = min(samples.shapes)[-1] == 1
+        backbone = "scratch" if grey or len(samples.index) >= SCRATCH_COLOUR_IMAGES else None
+    if probabilities is None:
+        report = Audit(ignore, backbone, seed, progress).fit(samples, labels)
+    else:
+        q, labels = match_probabilities(probabilities, labels)
+        report = _finish(build_report(judge_probabilities(q, labels.codes), labels), samples)
+    report.attrs["label"] = label
+    return report
 
 
-def _open(x: Any, y: Any, label: Any) -> tuple[Any, Any]:
-    """A Folder, Pictures or a DataFrame, and the labels unless they are in a column."""
-    if y is not None and label is not None:
-        raise ValueError("Pass the labels as y or name their column with label=, not both.")
-    if isinstance(x, str | Path):
-        if y is not None:
-            raise ValueError("A path brings its own labels. For a CSV file, pass label='COLUMN'.")
-        if not (path := Path(x).expanduser()).exists():
-            raise FileNotFoundError(f"There is no file or folder at {path.absolute()}.")
-        x = Folder(path) if path.is_dir() else read_table(path, label)
-        return x, x.labels if isinstance(x, Folder) else None
-    if isinstance(x, pd.DataFrame):
-        if isinstance(y, pd.Series) and _shuffled(x.index, y.index):
-            raise ValueError(
-                "x and y have the same index in different orders. Pass y.loc[x.index] to match "
-                "them by index, or y.to_numpy() to match them by position."
+class Audit:
+    """The way from samples to a report. Once fitted, it can judge new samples too."""
+
+    def __init__(
+        self, ignore: Sequence[Hashable], backbone: str | None, seed: int, progress: bool
+    ) -> None:
+        self.ignore, self.backbone, self.progress = ignore, backbone, progress
+        self.judge, self.of_images = Judge(seed), False
+
+    def fit(self, samples: pd.DataFrame | Pictures, labels: Labels) -> pd.DataFrame:
+        if isinstance(samples, Pictures):
+            return self._fit_images(samples, labels)
+        self.encoder = Encoder(samples, labels.codes, self.ignore, self.backbone)
+        belief = self.judge.fit(self.encoder.transform(samples, self.progress), labels.codes)
+        report = build_report(belief, labels, ignored_columns=self.encoder.ignored)
+        return _finish(report, samples, self.encoder.left_out)
+
+    def _fit_images(self, images: Pictures, given: Labels) -> pd.DataFrame:
+        if len(self.ignore):
+            raise ValueError("ignore= names columns of a table, but these are images.")
+        self.backbone, self.of_images = self.backbone or BACKBONE, True
+        rows, labels = range(len(images.index)), given
+        if self.backbone != "scratch":
+            x = embed(images, self.backbone, self.progress)
+        elif _alike_and_small(images):
+            x = np.stack([images.pixels(row) for row in rows])
+        else:
+            x = read_all(images, rows, 32)
+        if (lost := images.index.isin(list(images.unreadable))).any():
+            x, labels = x[~lost], encode_labels(given.given[~lost], images.index[~lost])
+        if self.backbone == "scratch":
+            belief = judge_images(
+                x, labels.codes, len(labels.classes), self.judge.seed, self.progress
             )
-        return as_table(x), y
-    if isinstance(x, IterableDataset):
-        x = list(x)
-    if isinstance(x, Dataset | list | tuple):
-        x, own = _open_items(x)
-    else:
-        x, own = Pictures(x) if np.ndim(x) > 2 and len(x) else as_table(x), []
-    if y is None and all(value is None for value in own):
-        raise ValueError("The labels are missing: call find_label_errors(x, y).")
-    return x, own if y is None else y
+        else:
+            self.scaler = StandardScaler(copy=False)
+            belief = self.judge.fit(self.scaler.fit_transform(x), labels.codes)
+        unreadable = dict(sorted(images.unreadable.items()))
+        report = build_report(belief, labels, backbone=self.backbone, unreadable=unreadable)
+        report = report.reindex(images.index)
+        report = report.assign(given_label=given.given, flagged=report.flagged.eq(True))
+        return _finish(report, images, {f"image {name}": why for name, why in unreadable.items()})
 
-
-def _open_items(items: Any) -> tuple[Any, list[Any]]:
-    if not len(items):
-        raise ValueError("There are no samples.")
-    first = split_item(items[0])[0]
-    if isinstance(first, Image.Image) or np.ndim(first) > 1:
-        return (pictures := Pictures(items)), pictures.labels
-    if not isinstance(items, Dataset):
-        return as_table([as_array(row) for row in items]), []
-    rows, labels = zip(*(split_item(items[n]) for n in range(len(items))), strict=True)  # type: ignore[arg-type]
-    return as_table([as_array(row) for row in rows]), list(labels)
-
-
-def _shuffled(one: pd.Index, other: pd.Index) -> bool:
-    return len(one) == len(other) and not one.equals(other) and one.isin(other).all()
-
-
-def _audit_images(
-    images: Folder | Pictures, labels: Labels, backbone: str | None, seed: int, progress: bool
-) -> pd.DataFrame:
-    rows = range(len(images.index))
-    small = isinstance(images, Pictures) and _suits_scratch(images)
-    backbone = backbone or ("scratch" if small else BACKBONE)
-    if backbone != "scratch":
-        x = embed(images, backbone, progress)
-    elif isinstance(images, Pictures) and _alike_and_small(images):
-        x = np.stack([images.pixels(row) for row in rows])
-    else:
-        x = read_all(images, rows, 32)
-    readable = ~images.index.isin(list(images.unreadable))
-    if images.unreadable:
-        warnings.warn(
-            f"Could not read {len(images.unreadable)} image(s), such as {min(images.unreadable)}. "
-            "They have no score; report.attrs['unreadable'] gives each name and cause.",
-            stacklevel=3,
-        )
-        x = x[readable]
-        kept = encode_labels(labels.given[readable], images.index[readable])
-    else:
-        kept = labels
-    if backbone == "scratch":
-        belief = judge_images(x, kept.codes, len(kept.classes), seed)
-    else:
-        encoder = TableEncoder(table := as_table(x))
-        belief = Judge(encoder.categorical, seed).fit(encoder.transform(table), kept.codes)
-    unreadable = dict(sorted(images.unreadable.items()))
-    report = build_report(belief, kept, backbone=backbone, unreadable=unreadable)
-    report = report.reindex(images.index)
-    return report.assign(given_label=labels.given, flagged=report.flagged.eq(True))
+    def predict(self, samples: pd.DataFrame | Pictures) -> np.ndarray:
+        if isinstance(samples, Pictures) != self.of_images:
+            raise ValueError(
+                f"Pass {'images' if self.of_images else 'rows or texts'}, as in training."
+            )
+        if isinstance(samples, pd.DataFrame):
+            x = self.encoder.transform(samples, self.progress)
+        else:
+            x = self.scaler.transform(embed(samples, self.backbone or BACKBONE, self.progress))
+            if samples.unreadable:
+                raise ValueError(f"Could not read these images: {samples.unreadable}")
+        return self.judge.predict(x.astype(float))  # so that a row's batch doesn't change it
 
 
 def _alike_and_small(images: Pictures) -> bool:
     return len(images.shapes) == 1 and max(min(images.shapes)) <= SCRATCH_SIDE
 
 
-def _suits_scratch(images: Pictures) -> bool:
-    grey = min(images.shapes)[-1] == 1
-    return _alike_and_small(images) and (grey or len(images.index) >= SCRATCH_COLOUR_IMAGES)
+def _finish(
+    report: pd.DataFrame, samples: pd.DataFrame | Pictures, more: dict[str, str] | None = None
+) -> pd.DataFrame:
+    left_out = samples.attrs.get("left_out", {}) | (more or {})
+    report.attrs.update(digest=digest(samples), left_out=left_out)
+    if left_out:
+        named = "; ".join(f"{what} ({why})" for what, why in list(left_out.items())[:20])
+        warnings.warn(f"Left out: {named}. See report.attrs['left_out'].", stacklevel=4)
+    return report

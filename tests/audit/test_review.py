@@ -1,11 +1,20 @@
 """Acting on a report: confused classes, and the review file there and back."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
-from openpyxl import load_workbook
+from openpyxl import Workbook, load_workbook
 
-from svlib import confused_classes, read_review, write_review
+from svlib import (
+    calibrate,
+    confused_classes,
+    find_label_errors,
+    read_review,
+    spot_check,
+    write_review,
+)
 
 
 def make_report(a="=A1", b="007"):
@@ -73,3 +82,85 @@ def test_mistakes_are_refused(tmp_path):
         write_review(pd.concat([report, report]), tmp_path / "twice.xlsx")
     with pytest.raises(ValueError, match="must end in .xlsx"):
         write_review(report, tmp_path / "data.csv")
+
+
+TRUE = np.arange(120) // 40
+GIVEN = np.where(np.arange(120) % 10 == 0, (TRUE + 1) % 3, TRUE)
+TABLE = pd.DataFrame(np.random.default_rng(0).normal(6 * np.eye(3)[TRUE]), columns=list("abc"))
+TABLE = TABLE.assign(kind=GIVEN, true=TRUE).sort_values("kind", kind="stable", ignore_index=True)
+TRUTH = TABLE.pop("true")
+REORDERED = TABLE.sort_values(["kind", "a"], ignore_index=True)  # the labels stand as before
+
+
+@pytest.fixture(scope="module")
+def audit():
+    return find_label_errors(TABLE, label="kind")
+
+
+def fill_in(path, rows=None):
+    book = load_workbook(path)
+    for sample, _, _, _, answer, *_ in list(book["review"].iter_rows(min_row=2))[:rows]:
+        answer.value = TRUTH[int(sample.value)]
+    book["review"].title = "done"
+    book.save(path)
+    return path
+
+
+@pytest.mark.parametrize("later", [TABLE[1:].reset_index(drop=True), REORDERED])
+def test_corrections_never_land_on_other_rows(tmp_path, audit, later):
+    path = fill_in(write_review(audit, tmp_path / "r.xlsx", TABLE, top=30))
+    assert read_review(path, find_label_errors(TABLE.copy(), label="kind")).equals(TRUTH)
+    with pytest.raises(ValueError, match="could land on other rows"):
+        read_review(path, find_label_errors(later, label="kind"))
+
+
+def test_a_table_in_another_order_is_refused(tmp_path, audit):
+    shuffled = TABLE.sample(frac=1, random_state=0).assign(note="more")
+    for table in [REORDERED, shuffled.reset_index(drop=True), TABLE[:50]]:
+        with pytest.raises(ValueError, match="not in the order"):
+            write_review(audit, tmp_path / "r.xlsx", table)
+    _, row, *_ = load_workbook(write_review(audit, tmp_path / "r.xlsx", shuffled))["review"].values
+    assert row[5] == pytest.approx(TABLE.a[int(row[0])])
+
+
+def test_a_files_rows_are_shown_as_typed_and_as_numbered(tmp_path):
+    typed = {"day": "5.3.2024", "zip": "01234", "big": "1" * 20, "land": "NA", "price": "2.50"}
+    lines = TABLE.round(2).assign(**typed).to_csv(index=False).splitlines()
+    lines = ["A title", "", *lines[:5], "", *lines[5:]]
+    (source := tmp_path / "t.csv").write_text("\n".join(lines))
+    report = find_label_errors(source, label="kind", ignore=list(typed))
+    header, *rows = load_workbook(write_review(report, tmp_path / "r.xlsx", source, 12))[
+        "review"
+    ].values
+    assert len(rows) == 12
+    for row in (dict(zip(header, row, strict=True)) for row in rows):
+        assert typed.items() <= row.items()
+        assert float(lines[row["spreadsheet_row"] - 1].split(",")[0]) == float(row["a"])
+
+
+def test_a_full_disk_leaves_no_file(tmp_path, audit, monkeypatch):
+    def save(book, path):
+        real(book, path)
+        raise OSError("No space left on device")
+
+    real = Workbook.save
+    monkeypatch.setattr(Workbook, "save", save)
+    with pytest.raises(OSError, match="No space"):
+        write_review(audit, tmp_path / "r.xlsx")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_file_carries_a_spot_check(tmp_path, audit):
+    rows = spot_check(audit, 50)
+    path = write_review(rows, tmp_path / "r.xlsx", TABLE)
+    assert read_review(path, audit).empty  # a blank doesn't pass for "right"
+    checked = read_review(fill_in(path, 45), audit)
+    assert checked.equals(TRUTH[rows.index[:45]]) and checked.equals(read_review(path, rows))
+    low, high = calibrate(audit, checked).attrs["noise_rate_interval"]
+    assert low < 0.1 < high
+
+
+def test_a_review_in_the_first_format_opens():
+    folder = Path(__file__).parents[1] / "format1"
+    report = find_label_errors(folder / "review-table.csv", label="kind")
+    assert read_review(folder / "review.xlsx", report).tolist() == ["007", "NA", "rosé"] * 20

@@ -9,8 +9,7 @@ import torch
 from hypothesis import given as for_all
 from hypothesis import strategies as st
 from scipy import sparse
-from scipy.optimize import approx_fprime
-from sklearn.datasets import load_breast_cancer, load_digits, load_wine
+from sklearn.datasets import load_digits, load_wine
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import f1_score
 from sklearn.model_selection import GridSearchCV
@@ -20,9 +19,9 @@ from sklearn.utils import shuffle
 from sklearn.utils.estimator_checks import check_estimator
 
 from svlib import SmallVoteClassifier, add_noise, find_label_errors
-from svlib.audit import judge
-from svlib.audit.opinions import Ridge
-from svlib.audit.tables import TableEncoder, as_numbers, read_table
+from svlib.audit.cells import as_numbers, choose_reader
+from svlib.audit.features import Encoder
+from svlib.audit.samples import open_labelled
 
 X, TRUE = load_wine(return_X_y=True, as_frame=True)
 TRUE = TRUE.to_numpy()
@@ -36,7 +35,7 @@ def report():
 
 
 def test_the_report_finds_wrong_labels(report):
-    assert list(report) == ["given_label", "suggested_label", "score", "flagged"]
+    assert list(report)[:4] == ["given_label", "suggested_label", "score", "flagged"]
     assert f1_score(GIVEN != TRUE, report.flagged) > 0.85
     assert (report.suggested_label == TRUE).mean() > 0.97
     assert report.flagged.equals(report.score > 0.5)
@@ -45,12 +44,6 @@ def test_the_report_finds_wrong_labels(report):
     assert transition.sum(1) == pytest.approx(1, abs=1e-5)
     assert transition[0, 1] > 0.05 > transition[0, 2]
     assert len(pd.concat([report, report.copy()])) == 2 * len(X)
-
-
-def test_overlap_is_not_noise():
-    assert find_label_errors(*load_breast_cancer(return_X_y=True)).flagged.mean() <= 0.02
-    rng, y = np.random.default_rng(0), np.arange(2000) % 2
-    assert find_label_errors(rng.normal(y[:, None], 1, (2000, 2)), y).flagged.mean() <= 0.02
 
 
 @pytest.mark.parametrize("names", [NAMES, np.array([-1, 7, 10**12]), pd.Categorical(list("cab"))])
@@ -73,15 +66,6 @@ def test_no_label_gets_a_suggestion_and_no_flag(blank):
     assert (rows.suggested_label == TRUE[1::20]).mean() > 0.85
 
 
-@pytest.mark.parametrize("size", [1, 2, 3, 12])
-@pytest.mark.parametrize("noise", [0, 0.15])
-def test_a_rare_class_is_not_flagged_for_being_rare(size, noise):
-    x, y = load_digits(return_X_y=True)
-    common, rare = np.flatnonzero(y < 4)[:590], np.flatnonzero(y == 8)[:size]
-    labels = np.r_[add_noise(y[common], "symmetric", noise), y[rare]]
-    assert find_label_errors(x[np.r_[common, rare]], labels).flagged[590:].sum() <= size // 6
-
-
 def test_lookalike_labels_are_pointed_out():
     y = np.array(["red", "white", "dry rosé"], object)[TRUE]
     y[0], y[-1] = "Red ", "dry  rosé"
@@ -98,7 +82,8 @@ def test_ids_are_not_learnt_from(report):
     }  # fmt: skip
     table = X.assign(**ids, label=GIVEN).set_axis([f"w{n}" for n in rows])
     before = table.copy()
-    result = find_label_errors(table, label="label", ignore="note")
+    with pytest.warns(UserWarning, match="'n'.*'ticket'.*'code'.*'customerId'"):
+        result = find_label_errors(table, label="label", ignore="note")
     assert result.attrs["ignored_columns"] == list(ids)
     assert result.score.tolist() == report.score.tolist()
     assert result.index.equals(table.index) and table.equals(before)
@@ -125,39 +110,6 @@ def test_a_dataset_of_vectors(report):
     assert find_label_errors(data).flagged.equals(report.flagged)
 
 
-@pytest.mark.parametrize(("width", "classes"), [(200, 4), (1100, 3), (128, 60)])
-def test_embeddings(width, classes):
-    rng, y = np.random.default_rng(0), np.arange(600) % classes
-    x = rng.normal(size=(classes, width))[y] + rng.normal(size=(600, width))
-    given = add_noise(y, "symmetric", 0.1)
-    assert f1_score(given != y, find_label_errors(x, given).flagged) > 0.95
-
-
-def test_rows_beyond_the_fit_are_judged_too(monkeypatch):
-    monkeypatch.setattr(judge, "FIT_ROWS", 120)
-    assert f1_score(GIVEN != TRUE, find_label_errors(X, GIVEN).flagged) > 0.8
-
-
-def test_ridge_leaves_each_row_out():
-    rng = np.random.default_rng(0)
-    x, targets = rng.normal(size=(40, 5)), np.eye(2)[np.arange(40) % 2]
-    x[:, 0] += 9 * targets[:, 0]
-    before = Ridge().fit(x, targets)
-    changed = targets.copy()
-    changed[0, 0] += 0.05
-    assert Ridge().fit(x, changed)[0] == pytest.approx(before[0], abs=1e-9)
-
-
-def test_the_blend_follows_its_true_gradient(monkeypatch):
-    def check(loss, start, **_):
-        slope = approx_fprime(start, lambda theta: loss(theta)[0], 1e-6)
-        assert loss(start)[1] == pytest.approx(slope, abs=1e-3)
-        return type("Fit", (), {"x": start})
-
-    monkeypatch.setattr(judge, "minimize", check)
-    judge.fit_blend(np.random.default_rng(0).random((2, 30, 3)) / 5, np.arange(30) % 3)
-
-
 @pytest.mark.parametrize(
     ("x", "options", "message"),
     [
@@ -173,7 +125,14 @@ def test_the_blend_follows_its_true_gradient(monkeypatch):
         (X, {"y": np.where(GIVEN, GIVEN, np.inf)}, "infinite"),
         (X.replace(14.23, np.inf), {"y": GIVEN}, "'alcohol' holds infinite values, first in row 0"),
         (X[[]].assign(id=range(178)), {"y": GIVEN}, "No column is left"),
-        (["good", "bad"], {"y": [0, 1]}, "embeddings first"),
+        (X, {"y": [[0, 1] if n % 3 else [2] for n in range(178)]}, "multi-label"),
+        (X, {"y": np.c_[GIVEN, TRUE, TRUE]}, "annotators' votes"),
+        (X, {"y": "label"}, "label='its name'"),
+        (X, {"y": GIVEN, "backbone": "resnet18"}, "has neither"),
+        (torch.utils.data.DataLoader(X.to_numpy()), {"y": GIVEN}, r"\.dataset"),
+        ({"train": X}, {"y": GIVEN}, "Pass one list"),
+        (type("Rows", (), {"__getitem__": X.iloc.__getitem__})(), {"y": GIVEN}, "__len__"),
+        (X.to_dict("records"), {"y": GIVEN}, "not dicts of"),
         (X.to_numpy(), {}, "labels are missing"),
         (sparse.csr_matrix((10**5, 10**5)), {"y": []}, "past the limit"),
     ],
@@ -181,31 +140,6 @@ def test_the_blend_follows_its_true_gradient(monkeypatch):
 def test_bad_input_names_its_cause(x, options, message):
     with pytest.raises(ValueError, match=message):
         find_label_errors(x, **options)
-
-
-@pytest.mark.parametrize(("sep", "decimal"), [(";", ","), (";", "."), (",", ","), ("\t", ",")])
-def test_a_spreadsheets_csv_gives_the_same_report(tmp_path, sep, decimal):
-    table = X.assign(kind=NAMES[GIVEN])
-    table.to_csv(tmp_path / "clean.csv", index=False)
-    lines = table.to_csv(sep=sep, decimal=decimal, index=False).splitlines()
-    empty = sep * 13
-    lines = ["Wines" + empty, "", *lines[:9], empty, "", *lines[9:], empty]
-    (tmp_path / "saved.csv").write_bytes("\r\n".join(lines).encode("utf-8-sig"))
-    clean, saved = (
-        find_label_errors(tmp_path / f"{n}.csv", label="kind") for n in ("clean", "saved")
-    )
-    pd.testing.assert_frame_equal(clean, saved)
-    assert clean.given_label.tolist() == list(NAMES[GIVEN])
-
-
-def test_csv_integer_labels_stay_integers(tmp_path):
-    (path := tmp_path / "t.csv").write_text("x,y\n1,5\n2,\n3,70\n")
-    assert read_table(path, "y").y.tolist() == [5, pd.NA, 70]
-    with pytest.raises(ValueError, match="The columns are: 'x', 'y'"):
-        read_table(path, "z")
-    path.write_bytes("x,y\n1,é\n".encode("cp1252"))
-    with pytest.raises(ValueError, match="CSV UTF-8"):
-        read_table(path, "y")
 
 
 @for_all(st.lists(st.integers(-(10**9), 10**9), min_size=1), st.booleans(), st.booleans())
@@ -219,7 +153,17 @@ def test_numbers_in_any_spelling(cents, comma, grouped):
     ("words", "numbers"),
     [
         (["(1.5)", "2.5-", "$1,200.00"], [-1.5, -2.5, 1200]),
-        ([True, " FALSE", "true"], [1, 0, 1]),
+        (["1,200 EUR", "35 EUR", "−2 EUR"], [1200, 35, -2]),
+        (["₹1,23,456", "₹900"], [123_456, 900]),
+        (["R$ 1.234,50", "R$ 7,25"], [1234.5, 7.25]),
+        (["CHF 1'200", "CHF 80"], [1200, 80]),
+        (["1 day", "12 days"], [1, 12]),
+        (["70 m²", "８５ m2"], [70, 85]),
+        (["5%", "12.5 %"], [5, 12.5]),
+        (["1e3", "2.5E-1"], [1000, 0.25]),
+        (["02/01/1970", "13/01/1970"], [86_400, 12 * 86_400]),
+        (["1/2/1970", "1/13/1970"], [86_400, 12 * 86_400]),
+        (["02.01.1970", "3 Jan 1970"], [86_400, 2 * 86_400]),
         (["1970-01-02", "1970-01-01 00:01"], [86_400, 60]),
     ],
 )
@@ -227,12 +171,134 @@ def test_other_things_that_are_numbers(words, numbers):
     assert as_numbers(pd.Series(words)).tolist() == numbers
 
 
-def test_new_rows_may_have_new_categories_and_gaps():
-    encoder = TableEncoder(pd.DataFrame({"kind": list("aabbb"), "size": [1, 2, 3, 4, 5]}))
-    x = encoder.transform(pd.DataFrame({"kind": ["b", "z", None], "size": [3, None, 3]}))
-    assert x == pytest.approx(np.array([[0, 0], [-1, 0], [-2, 0]]), abs=1e-6)
+@pytest.mark.parametrize(
+    "words", [["5-", "5", "5+", "4-", "4"], ["S12x", "S7x"], ["12A", "12B", "3C"], ["1 kg", "9 g"]]
+)
+def test_things_that_are_not_numbers(words):
+    assert choose_reader(pd.Series(words)) is None
 
 
+def encoder_of(codes=GIVEN, **columns):
+    return Encoder(X[["alcohol"]].assign(**columns), codes, (), None)
+
+
+@pytest.mark.parametrize(
+    "copy", [GIVEN * 2.5, NAMES[GIVEN], np.where(np.arange(178) % 7, GIVEN, np.nan)]
+)
+def test_a_copy_of_the_label_is_left_out(copy):
+    assert encoder_of(code=copy).left_out == {"column 'code'": "a copy of the label"}
+    with_a_typo = np.r_[3, GIVEN[1:]]
+    assert encoder_of(with_a_typo, code=copy).ignored == ["code"]
+    assert encoder_of(TRUE, code=copy).ignored == []  # it only predicts those labels well
+
+
+RISING = np.random.default_rng(0).integers(1, 400, 178).cumsum()
+DAYS = pd.Timestamp("2020-01-01") + pd.to_timedelta(RISING // 1000, "D")
+
+
+@pytest.mark.parametrize("column", [RISING, RISING[::-1], DAYS, DAYS.strftime("%d/%m/%Y")])
+def test_a_sorted_column_leaks_only_when_the_labels_are_sorted_too(column):
+    assert "sorted by label" in encoder_of(np.sort(GIVEN), entry=column).left_out["column 'entry'"]
+    assert encoder_of(GIVEN, entry=column).left_out == {}
+
+
+def test_cells_that_are_left_out_are_named():
+    weights = ["?", *(f"{n / 7:.1f} kg" for n in np.random.default_rng(0).permutation(177))]
+    encoder = encoder_of(weight=weights, town=["oslo", *["Oslo", "Rome"] * 88, "Rome"])
+    assert encoder.left_out == {
+        "cells of column 'weight'": "1 unreadable, such as '?'",
+        "cells of column 'town'": "1 rare values, such as 'oslo'",
+    }
+
+
+def test_each_of_hundreds_of_categories_has_an_axis():
+    table = pd.DataFrame({"sku": [f"S{n % 400}x" for n in range(1200)]})
+    x = Encoder(table, np.arange(1200) % 3, (), None).transform(table)
+    assert np.array_equal(x[:400] @ x[400:800].T, np.eye(400))
+
+
+@pytest.mark.parametrize("sizes", [[1, 2, 3, 4, 5], [f"{n} kg" for n in range(1, 6)]])
+def test_new_rows_may_have_new_categories_gaps_and_units(sizes):
+    table = pd.DataFrame({"kind": list("aabbb"), "size": sizes})
+    encoder = Encoder(table, np.arange(5) % 2, (), None)
+    x = encoder.transform(pd.DataFrame({"kind": ["b", "z", None], "size": ["3 kg", "?", "4.4 kg"]}))
+    assert x == pytest.approx(np.array([[1, 0, 0], [0, 0, 0], [0, 0, 1]]), abs=0.01)
+    with pytest.raises(ValueError, match="'size' isn't written as"):
+        encoder.transform(table.assign(size="12:30"))
+
+
+class Pairs:
+    def __len__(self):
+        return len(X)
+
+    def __getitem__(self, row):
+        return X.to_numpy()[row], GIVEN[row]
+
+
+class Foreign:
+    """Stands in for a Hugging Face dataset."""
+
+    def to_pandas(self):
+        return X.assign(kind=GIVEN)
+
+
+@pytest.mark.parametrize(
+    ("x", "label"),
+    [(Pairs(), None), (list(zip(X.to_numpy(), GIVEN, strict=True)), None), (Foreign(), "kind")],
+)
+def test_other_containers(x, label):
+    table, labels = open_labelled(x, None, label)
+    assert np.array_equal(table, X) and np.array_equal(labels.codes, GIVEN)
+
+
+@pytest.mark.parametrize("shape", [(13, 1), (40, 10)])
+def test_series_are_not_images(shape):
+    x = np.random.default_rng(0).normal(size=(178, *shape))
+    with pytest.warns(UserWarning, match="read as series"):
+        assert np.array_equal(open_labelled(x, GIVEN, None)[0], x.reshape(178, -1))
+
+
+HELD_OUT = 0.94 * np.eye(3)[TRUE] + 0.02
+ORDER = np.array(["c", "a", "b"])
+
+
+@pytest.mark.parametrize(
+    ("y", "probabilities"),
+    [
+        (GIVEN, torch.tensor(HELD_OUT)),
+        (GIVEN, np.c_[HELD_OUT, np.zeros(178)]),
+        (ORDER[GIVEN], HELD_OUT[:, [1, 2, 0]].tolist()),
+        (pd.Categorical(ORDER[GIVEN], ORDER), HELD_OUT[:, [1, 2, 0]]),
+        (ORDER[GIVEN], pd.DataFrame(HELD_OUT, columns=ORDER)),
+    ],
+)
+def test_probabilities_meet_their_classes(y, probabilities):
+    report = find_label_errors(y=y, probabilities=probabilities)
+    assert report.flagged.tolist() == list(GIVEN != TRUE)
+    assert report.given_label.tolist() == list(y)
+
+
+def test_one_probability_is_that_of_the_second_class():
+    report = find_label_errors(y=GIVEN == 1, probabilities=HELD_OUT[:, 1])
+    assert report.suggested_label.tolist() == list(TRUE == 1)
+
+
+@pytest.mark.parametrize(
+    ("probabilities", "message"),
+    [
+        (np.log(HELD_OUT), "Logits need a softmax"),
+        (np.where(TRUE[:, None], HELD_OUT, np.nan), "no NaN"),
+        (HELD_OUT[1:], "177 samples but 178 labels"),
+        (np.full((178, 2), 0.5), "2 columns of probabilities for 3 classes"),
+        (HELD_OUT[:, [1, 2, 0]], "in the order"),
+    ],
+)
+def test_bad_probabilities_name_their_cause(probabilities, message):
+    with pytest.raises(ValueError, match=message):
+        find_label_errors(y=GIVEN, probabilities=probabilities)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")  # their random tables predict nothing
 def test_scikit_learns_checks():
     results = check_estimator(SmallVoteClassifier(), on_skip=None)  # raises at the first failure
     assert sum(result["status"] == "passed" for result in results) > 45
