@@ -7,6 +7,7 @@ from math import prod
 from torch import nn
 
 from svlib.runtime.checks import check_name
+from svlib.runtime.pretrained import Pretrained, is_timm
 
 # A name, a module (which is copied), or a function that returns a fresh one.
 Model = str | nn.Module | Callable[[], nn.Module]
@@ -62,6 +63,8 @@ MODELS = {"small-cnn": small_cnn, "cnn9": cnn9, "resnet18": resnet18, "mlp": mlp
 
 def build_model(name: str, shape: Sequence[int], num_classes: int) -> nn.Module:
     """A fresh network for inputs shaped like `data.x_train.shape[1:]`."""
+    if is_timm(name) and len(shape) == 3:
+        return Pretrained(name, num_classes)
     check_name("model", name, MODELS)
     side = 28 if name == "cnn9" else 2
     if name != "mlp" and (len(shape) != 3 or min(shape[:2]) < side):

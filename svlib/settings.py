@@ -7,6 +7,9 @@ from torch import nn
 from svlib import aces
 from svlib.models import MODELS, Model
 from svlib.runtime.checks import check_count, check_fraction, check_name, check_positive
+from svlib.runtime.pretrained import is_timm
+
+FOR_PHOTOGRAPHS = "resnet18.a1_in1k"  # or any other of timm's names
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,8 @@ class Settings:
     tolerance: float = aces.TOLERANCE  # where EM stops
 
     def __post_init__(self) -> None:
-        if not callable(self.model):
-            check_name("model", self.model, MODELS)
+        if not callable(self.model) and not is_timm(self.model):
+            check_name("model", self.model, [*MODELS, FOR_PHOTOGRAPHS])
         check_name("optimizer", self.optimizer, ["adam", "sgd"])
         check_name("schedule", self.schedule, ["linear", "cyclic", "constant"])
         for field in fields(self):
@@ -93,8 +96,11 @@ PRESETS = {
 }
 
 
-def resolve(preset: str, dataset: str = "") -> Settings:
-    """The preset's settings for this dataset."""
+def resolve(preset: str, dataset: str = "", model: object = None) -> Settings:
+    """The preset's settings for this dataset and, if you chose one, this model."""
     check_name("preset", preset, PRESETS)
     settings = PRESETS[preset]
+    if is_timm(model) or (model is None and dataset == "own folder"):  # fine-tune: few, small steps
+        epochs = min(settings.epochs, 10)
+        return replace(settings, model=FOR_PHOTOGRAPHS, epochs=epochs, lr=3e-5, batch_size=32)
     return replace(settings, model="resnet18") if dataset == "clothing1m" else settings

@@ -29,7 +29,7 @@ from svlib.selectors import Selector
 
 
 def train(
-    data: Data,
+    data: Data | str | Path,
     method: str | Method | None = None,
     preset: str = "quick",
     seed: int = 0,
@@ -46,8 +46,9 @@ def train(
     The method is small-vote+ unless you give one, or pass a `selector` for a single network.
     With a `checkpoint` folder, the same call again resumes. `on_epoch(run)` follows each epoch.
     """
+    data = Data.from_folder(data) if isinstance(data, str | Path) else data
     if not isinstance(data, Data):
-        raise TypeError("train() takes svlib.Data(x_train, y_train), or load_dataset()'s result.")
+        raise TypeError("train() takes svlib.Data(x, y), load_dataset()'s result, or a folder.")
     check_count("seed", seed, 0)
     plan = make_plan(method, selector, preset, data.name, overrides)
     run = Run(data, plan, int(seed), pick_device(device))

@@ -1,6 +1,5 @@
 """One call for any kind of data: open it, choose its judge, and report what the judge believes."""
 
-import warnings
 from collections.abc import Hashable, Sequence
 
 import numpy as np
@@ -15,6 +14,7 @@ from svlib.audit.photos import BACKBONE, Pictures, embed, read_all
 from svlib.audit.report import build_report
 from svlib.audit.samples import digest, open_labelled
 from svlib.audit.scratch import judge_images
+from svlib.runtime.checks import name_left_out
 
 SCRATCH_SIDE = 64  # a network trained on the spot suits small images,
 SCRATCH_COLOUR_IMAGES = 2_000  # but needs thousands of them if they are photographs
@@ -117,7 +117,5 @@ def _finish(
 ) -> pd.DataFrame:
     left_out = samples.attrs.get("left_out", {}) | (more or {})
     report.attrs.update(digest=digest(samples), left_out=left_out)
-    if left_out:
-        named = "; ".join(f"{what} ({why})" for what, why in list(left_out.items())[:20])
-        warnings.warn(f"Left out: {named}. See report.attrs['left_out'].", stacklevel=4)
+    name_left_out(left_out)
     return report

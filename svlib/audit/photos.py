@@ -11,21 +11,21 @@ import pandas as pd
 import torch
 from joblib import cpu_count
 from PIL import Image
-from tqdm import tqdm
 
 from svlib.audit.labels import as_array
 from svlib.data.images import list_folder, read_image, to_bytes, value_range
 from svlib.runtime.device import autocast, pick_device
+from svlib.runtime.pretrained import Pretrained
+from svlib.runtime.progress import progress_bar
 
 BACKBONE = "vit_small_patch14_dinov2.lvd142m"
-DINO_SIDE = 168  # its own 518 pixels would cost fifteen times as much
 BATCH = 32
 
 
 class Pictures:
     """Images, paths of images, or (image, label) pairs, read one at a time."""
 
-    def __init__(self, items: Sequence) -> None:
+    def __init__(self, items: Any) -> None:
         self.items, self.index = items, pd.RangeIndex(len(items), name="row")
         self.on_disk = isinstance(split_item(self.items[0])[0], str | Path)
         self.labels, self.shapes, self.marks, sample = [], set(), [], []
@@ -101,26 +101,15 @@ def read_all(images: Pictures, rows: Sequence[int], side: int) -> np.ndarray:
 
 
 def embed(images: Pictures, backbone: str = BACKBONE, progress: bool = True) -> np.ndarray:
-    import timm
-
-    try:
-        model: Any = timm.create_model(backbone, pretrained=True, num_classes=0)
-    except Exception as error:  # timm, the hub and its HTTP client each have their own
-        raise RuntimeError(
-            f"Could not load the pretrained weights of {backbone!r} ({error}). Pass another timm "
-            "name, as in backbone='resnet18.a1_in1k'; a copy on disk, as 'local-dir:PATH'; or "
-            "backbone='scratch', which needs no weights but thousands of images."
-        ) from error
-    config, device, rows = model.pretrained_cfg, pick_device(), range(len(images.index))
-    if (side := config["input_size"][-1]) == 518:  # DINOv2, under whatever name
-        model.set_input_size((side := DINO_SIDE, DINO_SIDE))
-    model.eval().to(device)
-    mean, std = (torch.tensor(config[key], device=device) for key in ("mean", "std"))
-    with torch.inference_mode(), autocast(device):
-        for start in tqdm(rows[::BATCH], "Reading images") if progress else rows[::BATCH]:
-            pixels = torch.from_numpy(read_all(images, rows[start : start + BATCH], side))
-            batch = model(((pixels.to(device) / 255 - mean) / std).permute(0, 3, 1, 2))
+    device, rows = pick_device(), range(len(images.index))
+    model = Pretrained(backbone).eval().to(device)
+    with progress_bar("Reading images", len(rows), "image", progress) as bar:
+        for start in rows[::BATCH]:
+            pixels = torch.from_numpy(read_all(images, rows[start : start + BATCH], model.side))
+            with torch.inference_mode(), autocast(device):
+                batch = model(pixels.to(device).permute(0, 3, 1, 2) / 255)
             if start == 0:  # one block, since many small ones would fragment the heap
                 features = np.empty((len(rows), batch.shape[1]), np.float32)
             features[start : start + BATCH] = batch.float().cpu().numpy()
+            bar.advance(len(batch))
     return features

@@ -2,12 +2,15 @@
 
 import hashlib
 from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from svlib.data.images import ImageFiles
-from svlib.runtime.checks import as_labels, check_count
+from svlib.data.images import SPLITS, ImageFiles, list_folder, why_unreadable
+from svlib.runtime.checks import as_labels, check_count, name_left_out
+from svlib.runtime.pretrained import SIDE
 
 Inputs = np.ndarray | ImageFiles
 EMPTY_CLASSES = 100  # more than this, and most of them all, means that a label is a slip or a code
@@ -54,10 +57,32 @@ class Data:
         if largest >= self.num_classes:
             raise ValueError(f"There is a label {largest}, but only {self.num_classes} classes.")
 
+    @classmethod
+    def from_folder(cls, root: str | Path) -> "Data":
+        """A folder for each class, or train, val and test folders that hold such folders."""
+        labels, left_out = list_folder(root := Path(root).expanduser())
+        parts: dict[str, list[str]] = {"train": []}
+        for name, label in labels.items():
+            if why := "no class" if label is None else why_unreadable(root / name):
+                left_out[f"image {name}"] = why
+            else:
+                top = name.partition("/")[0]
+                part = "train" if top == label else SPLITS.get(top.lower(), "train")
+                parts.setdefault(part, []).append(name)
+        name_left_out(left_out)
+        classes = sorted(set(filter(None, labels.values())))
+        arrays: dict[str, Any] = {}
+        for part, names in parts.items():
+            arrays[f"x_{part}"] = ImageFiles(root, np.array(names), SIDE, SIDE)
+            arrays[f"y_{part}"] = np.searchsorted(classes, [str(labels[name]) for name in names])
+        return cls(**arrays, class_names=tuple(classes), name="own folder")
+
     def as_inputs(self, x: ArrayLike | ImageFiles, name: str = "x") -> Inputs:
         """`x` in the form of `x_train`, or an error that says why it can't be."""
         if not isinstance(x, ImageFiles):
             x = np.asarray(x)
+            if isinstance(self.x_train, ImageFiles) and x.dtype.kind in "OU":
+                return replace(self.x_train, root=Path(), paths=x.ravel())
             x = x[..., None] if x.ndim == 3 else x
             if x.ndim == 2:
                 x = x.astype(np.float32, copy=False)

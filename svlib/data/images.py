@@ -13,7 +13,8 @@ from PIL import Image, ImageOps
 from PIL.JpegImagePlugin import JpegImageFile
 
 IMAGE_NAME = re.compile(r"(?i)\.(avif|bmp|gif|hei[cf]|jfif|jp2|jpe?g|p[gp]m|png|tiff?|webp)$")
-SPLITS = {"train", "training", "val", "valid", "validation", "dev", "test", "testing"}
+SPLITS = {"train": "train", "test": "test"} | dict.fromkeys(["val", "valid", "validation"], "val")
+SPLITS |= {"training": "train", "testing": "test"}
 
 
 def list_folder(root: Path) -> tuple[dict[str, str | None], dict[str, str]]:
@@ -27,7 +28,7 @@ def list_folder(root: Path) -> tuple[dict[str, str | None], dict[str, str]]:
         raise ValueError(f"The folder {root} is empty of images. It needs a folder for each class.")
     # The classes may lie a level down: in train/ and val/, or in the one folder of an archive.
     tops = {parts[0].lower() for parts in images if len(parts) > 1}
-    depth = int(len(tops & SPLITS) > 1 or len(tops) == 1)
+    depth = int(len(tops & set(SPLITS)) > 1 or len(tops) == 1)
     return {"/".join(p): p[depth] if len(p) > depth + 1 else None for p in images}, others
 
 
@@ -75,6 +76,14 @@ def read_image(path: str | Path, side: int) -> np.ndarray:
             white = Image.new("RGBA", image.size, "white")
             image = Image.alpha_composite(white, image.convert("RGBA"))
         return np.asarray(image.convert("RGB").resize((side, side), Image.Resampling.BILINEAR))
+
+
+def why_unreadable(path: Path) -> str:
+    try:
+        read_image(path, 1)
+    except Exception as error:  # Pillow's decoders raise many kinds
+        return f"{type(error).__name__}: {error}"
+    return ""
 
 
 @dataclass(frozen=True)

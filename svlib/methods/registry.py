@@ -63,7 +63,7 @@ def make_plan(
     overrides: Mapping[str, Any] = {},
 ) -> Plan:
     """An option goes to the method that owns it, so one sweep can carry them all."""
-    settings = resolve(preset, dataset)
+    settings = resolve(preset, dataset, overrides.get("model"))
     # torch, JSON and checkpoints want Python's own numbers.
     overrides = {k: v.item() if isinstance(v, np.generic) else v for k, v in overrides.items()}
     for key, value in overrides.items():

@@ -1,5 +1,6 @@
 """Errors that name their cause, worded the same everywhere."""
 
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 from numbers import Integral, Real
@@ -62,3 +63,10 @@ def as_labels(labels: ArrayLike, name: str = "labels") -> np.ndarray:
     if not whole or y.min() < 0 or y.max() >= MOST_CLASSES:
         raise ValueError(f"{name} must be a list of class numbers 0, 1, ... under {MOST_CLASSES}.")
     return y.astype(np.int64, copy=False)
+
+
+def name_left_out(reasons: dict[str, str]) -> None:
+    named = [f"{what} ({why})" for what, why in reasons.items()]
+    more = f"; and {len(named) - 20:,} more" if len(named) > 20 else ""
+    if named:
+        warnings.warn(f"Left out: {'; '.join(named[:20])}{more}.", stacklevel=4)

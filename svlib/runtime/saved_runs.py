@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from svlib.models import MODELS, Model, build_model
 from svlib.runtime.disk import check_format
+from svlib.runtime.pretrained import is_timm
 
 FORMAT = 2
 FILE = "checkpoint.pt"
@@ -79,7 +80,7 @@ class SavedRun:
                 net = deepcopy(self._own)
             elif callable(self._own):
                 net = self._own()
-            elif name in MODELS and self._sizes:
+            elif (name in MODELS or is_timm(name)) and self._sizes:
                 net = build_model(name, *self._sizes)
             else:
                 raise ValueError(

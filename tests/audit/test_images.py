@@ -44,7 +44,7 @@ def folder(tmp_path):
     return tmp_path
 
 
-@pytest.mark.filterwarnings("ignore:Glyph")
+@pytest.mark.filterwarnings("ignore:No font")
 def test_a_messy_folder(backbone, folder, capsys):
     (folder / "青/scan.pdf").touch()
     with pytest.warns(UserWarning, match="青/scan.pdf.*青/broken.jpg"):
@@ -198,10 +198,10 @@ def test_a_phones_heic_file_is_read(tmp_path):
 
 
 def test_dinov2_runs_small_under_any_name(monkeypatch):
-    options = {"num_classes": 0, "depth": 1, "embed_dim": 12}
+    options = {"num_classes": 0, "depth": 3, "embed_dim": 12}
     model = timm.create_model("vit_small_patch14_dinov2", **options)
     monkeypatch.setattr(timm, "create_model", lambda *_, **__: model)
-    assert embed(Pictures(PIXELS[:2]), "local-dir:copy", progress=False).shape == (2, 12)
+    assert embed(Pictures(PIXELS[:2]), "local-dir:copy", progress=False).shape == (2, 24)
     assert model.patch_embed.img_size == (168, 168)
 
 

@@ -1,0 +1,76 @@
+"""Real texts and photographs, through the real pretrained networks."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import f1_score
+
+import svlib
+
+pytestmark = pytest.mark.full
+
+
+@pytest.fixture
+def human():
+    folder = Path(os.environ.get("SVLIB_DATA", "~/.cache/svlib"), "human").expanduser()
+    return folder if folder.exists() else pytest.skip(f"needs {folder}")
+
+
+@pytest.fixture
+def news(human):
+    rows = pd.read_csv(human / "news.csv")[:300]
+    return rows.assign(text=rows.text.str[:120])
+
+
+@pytest.fixture
+def scenes(human, tmp_path):
+    """A folder of 72 photographs with 8 misplaced, and 18 others with their classes."""
+    classes, new = ["coast", "forest", "street"], {}
+    for k, name in enumerate(classes):
+        paths = sorted((human / "scenes" / name).iterdir())
+        for n, path in enumerate(paths[:24]):
+            folder = tmp_path / "photos" / classes[(k + ((24 * k + n) % 9 == 0)) % 3]
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / f"{name}{n}.jpg").write_bytes(path.read_bytes())
+        new |= dict.fromkeys(map(str, paths[24:30]), name)
+    return tmp_path / "photos", pd.Series(new)
+
+
+def test_text_beside_numbers_is_read_and_drowns_nothing(news, capsys):
+    true, rng = pd.factorize(news.true)[0], np.random.default_rng(0)
+    given = svlib.add_noise(true, "symmetric", 0.1)
+    tells = pd.DataFrame({"text": news.text, "number": rng.normal(size=300)})
+    idles = pd.DataFrame(
+        {"text": news.text[np.arange(300) % 100].array, "number": true + tells.number / 9}
+    )
+    for table, least in [(tells, 0.55), (idles, 0.9)]:
+        report = svlib.find_label_errors(table, given, progress=False)
+        assert f1_score(given != true, report.flagged) > least
+    assert capsys.readouterr().err == ""
+
+
+def test_classifiers_predict_in_a_new_process(news, scenes, tmp_path):
+    folder, new = scenes
+    readers = svlib.SmallVoteClassifier().fit(news.text[:200], news.given[:200])
+    viewers = svlib.SmallVoteClassifier().fit(folder)
+    jobs = [(readers, news.text[200:].tolist(), news.true[200:]), (viewers, list(new.index), new)]
+    joblib.dump(jobs, path := tmp_path / "models.joblib")
+    code = "import joblib, sys; print(*(m.score(x, y) for m, x, y in joblib.load(sys.argv[1])))"
+    on_texts, on_photos = map(
+        float, subprocess.check_output([sys.executable, "-c", code, path]).split()
+    )
+    assert on_texts > 0.65 and on_photos > 0.9
+    assert path.stat().st_size < 20e6  # the pretrained weights stay in their own cache
+
+
+def test_fine_tuning_real_weights(scenes):
+    folder, new = scenes
+    run = svlib.train(folder, model="resnet18.a1_in1k", epochs=3, batch_size=12, progress=False)
+    guesses = np.array(run.data.class_names)[run.predict(list(new.index)).argmax(1)]
+    assert np.mean(guesses == new) > 0.8
