@@ -1,34 +1,65 @@
-"""Ask the person: a hundred checked labels say where to cut the ranking."""
+"""Ask the person: labels alone cannot give the noise rate, but a hundred checked rows can."""
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
+from scipy.special import expit, log_expit, logit, softmax
+
+CUT = 0.4  # on calibrated scores, F1 peaks at a cut of half that F1
 
 
 def spot_check(report: pd.DataFrame, count: int = 100, seed: int = 0) -> pd.DataFrame:
-    """The rows that a person should check: one from each of `count` slices of the ranking."""
-    if count < 1:
-        raise ValueError(f"count must be at least 1, not {count}.")
+    """The rows to check, shuffled: one from each slice of the ranking, thinner towards its top."""
     ranked, rng = report.dropna(subset="score").sort_values("score"), np.random.default_rng(seed)
-    slices = np.array_split(np.arange(len(ranked)), min(count, len(ranked)))
-    rows = ranked.iloc[rng.permutation([rng.choice(places) for places in slices])]
+    if (count := min(count, len(ranked))) < 1:
+        raise ValueError("A spot check needs a count of at least 1, and a report with scores.")
+    spare = (len(ranked) - count) * np.linspace(0, 1, count + 1) ** 0.7
+    edges = np.arange(count + 1) + spare.astype(int)
+    rows = ranked.iloc[rng.permutation(rng.integers(edges[:-1], edges[1:]))]
     rows.attrs = report.attrs | {"spot_check": True}
     return rows
 
 
 def calibrate(report: pd.DataFrame, checked: pd.Series) -> pd.DataFrame:
-    """A new report, whose scores and noise rate agree with the right labels in `checked`."""
-    checked = checked.dropna()
-    wrong = (checked.astype(object) != report.given_label[checked.index].astype(object)) * 1.0
-    place = logit((report.score.rank() - 0.5) / report.score.count())
-    level, slope = np.mgrid[-8:4:0.1, 0:5:0.1].reshape(2, -1, 1)
-    p = expit(level + slope * place[checked.index].to_numpy())
-    weight = np.where(wrong, p, 1 - p).prod(1)
-    rates = expit(level + slope * logit((np.arange(200) + 0.5) / 200)).mean(1)
-    best, report = weight.argmax(), report.copy()
-    report["score"] = expit(level[best] + slope[best] * place)
-    report["flagged"] = report.score > 0.5
-    report["suggested_label"] = report.suggested_label.mask(report.flagged, report.runner_up)
-    interval = np.quantile(rates, [0.025, 0.975], weights=weight, method="inverted_cdf")
-    report.attrs |= {"noise_rate": report.score.mean(), "noise_rate_interval": tuple(interval)}
-    return report
+    """A new report, whose scores, flags and noise rate agree with the right labels in `checked`."""
+    if {"noise_rate_interval", "spot_check"} & set(report.attrs):
+        raise ValueError("Pass the whole, uncalibrated report, with all the rows checked so far.")
+    if not (isinstance(checked, pd.Series) and checked.index.isin(report.index).all()):
+        raise ValueError("Pass the right labels as a Series, on a part of the report's index.")
+    if not (report.index.is_unique and checked.index.is_unique):
+        raise ValueError("The index repeats, so a checked label could land on the wrong row.")
+    right = checked.astype(object).reindex(report.index).where(report.score.notna())
+    right = right.mask(right.astype(str).str.strip() == "")
+    wrong = right.dropna().ne(report.given_label.astype(object)[right.notna()]).astype(float)
+    known = right.isin(classes := report.given_label.dropna().unique().tolist())
+    if known.sum() <= len(wrong) / 2:
+        raise ValueError(f"Fill in the right labels, as classes of the report: {classes[:30]}.")
+    if report.score[wrong.index].min() > report.score.median():
+        raise ValueError("Only suspects were checked. Check the rows that spot_check chooses.")
+    score, interval = _fit(report.score.dropna(), wrong)
+    result = report.assign(score=score, flagged=score.reindex(report.index) > CUT)
+    best = report.runner_up.astype(object).mask(known, right)
+    best = best.where(result.flagged | report.score.isna(), report.given_label.astype(object))
+    result["suggested_label"] = best.astype(report.suggested_label.dtype)
+    result.attrs |= {"noise_rate": float(score.mean()), "noise_rate_interval": interval}
+    return result
+
+
+def _fit(score: pd.Series, wrong: pd.Series) -> tuple[pd.Series, tuple[float, float]]:
+    """Bayes by brute force: draw many curves from score to chance, and keep those that fit."""
+    rng, place = np.random.default_rng(0), (score.rank() - 0.5) / len(score)
+    x = pd.DataFrame({"one": 1, "score": logit(score.clip(1e-4, 1 - 1e-4)), "place": logit(place)})
+    # Each curve lies somewhere between "the scores are about right" and "only their order is".
+    trust, (level, slope, rank_level, rank_slope) = rng.random(20_000), rng.normal(size=(4, 20_000))
+    level = trust * (0.5 + level) + (1 - trust) * (2.5 * rank_level - 2)
+    curves = np.c_[level, trust * np.exp(0.3 * slope), (1 - trust) * np.exp(0.5 + 0.6 * rank_slope)]
+    bins = x.assign(wrong=wrong).groupby((place * 100).astype(int))
+    found, seen, sizes = bins.wrong.agg(["sum", "count", "size"]).to_numpy(int).T
+    odds = curves @ bins[list(x)].mean().to_numpy().T
+    fit = odds @ found + log_expit(-odds) @ seen
+    fit *= min(1, 500 / len(wrong))  # no curve is exact, however many rows are checked
+    kept = rng.choice(len(curves), 2000, p=softmax(fit))
+    unseen = rng.binomial(sizes - seen, expit(odds[kept])).sum(1)
+    low, high = (wrong.sum() + np.quantile(unseen, [0.025, 0.975])) / len(score)
+    chance = sum(expit(x.to_numpy() @ curve) for curve in curves[kept[:200]]) / 200
+    settled = wrong.reindex(score.index).fillna(pd.Series(chance, score.index))
+    return settled, (float(low * wrong.any()), float(high))

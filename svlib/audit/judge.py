@@ -1,119 +1,152 @@
-"""small-vote+ for rows of features: weigh each label against opinions formed without it.
+"""Weigh each label against opinions formed without it. docs/audit-method.md gives the reasons."""
 
-The model is  p(given | x) = sum over k of  q_k(x) T[k, given].  Classes that overlap disagree with
-q only near their border, while noise strikes just as often far from it. Fitting q's sharpness and T
-together, by the likelihood of the given labels, tells the two apart.
-"""
+import warnings
 
 import numpy as np
+import pandas as pd
 import torch
-from scipy import sparse
 from scipy.optimize import minimize
-from scipy.special import softmax
+from sklearn.neighbors import NearestNeighbors
+from torch import Tensor
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from svlib.audit.opinions import Clusters, Panel
-from svlib.methods.noise_model import count_transitions, fit_noise, posterior, sharpen
+from svlib.audit.opinions import Panel, Poll
+from svlib.methods.noise_model import USUAL_RATE, Blend, count_transitions, posterior, sharpen
 
-FIT_ROWS, FIT_CELLS = 100_000, 25_000_000  # larger data is judged by a fit to a random part
-CLEAN_PRIOR = 6.0  # as if this many more labels were known to be right
-WEIGHT_DECAY, BIAS_DECAY = 0.02, 10.0
-EMBEDDING_WIDTH = 128  # this many columns, all numbers, are taken for a network's features
+FIT_ROWS, FIT_CELLS = 100_000, 12_000_000  # larger data is judged by a fit to a random part
+FEWEST = 3  # in a smaller class, a sample has too few classmates to be compared with
 
 
 class Judge:
+    """For a matrix of standard scores and one-hot columns. A code of -1 is a row with no label."""
+
     def __init__(self, seed: int = 0) -> None:
-        self.seed = seed
-        self.clusters: Clusters | None = None
+        self.seed, self.panel = seed, Panel()
 
     def fit(self, x: np.ndarray, codes: np.ndarray) -> np.ndarray:
-        """Returns the belief in each true class. A code of -1 is a row with no label."""
-        rows, belief = self._sample(codes), np.empty((len(x), codes.max() + 1), np.float32)
-        self.panel = Panel(np.zeros(x.shape[1], bool), self.seed)
-        self.embeddings = x.shape[1] >= EMBEDDING_WIDTH
-        opinions = self.panel.fit(x[rows], codes[rows])
-        self.weights, self.bias, transition = fit_blend(opinions, codes[rows])
-        q = blend(opinions, self.weights, self.bias)
-        if self.embeddings and (clusters := Clusters(x[rows], q.argmax(1), self.seed)).strength:
-            self.clusters, q = clusters, clusters.sharpen(x[rows], q)
-            transition = recount(q, codes[rows], transition)
-        belief[rows] = q
-        for part in chunks(np.setdiff1d(np.arange(len(x)), rows)):
+        """Returns the belief in each true class."""
+        original = originals(x, codes)
+        rows = sample(np.where(original == np.arange(len(x)), codes, -1), self.seed)
+        fitted, labels = x[rows], torch.tensor(codes[rows])
+        self.blend, q, skill = fit_blend(self.panel.fit(fitted, codes[rows], self.seed), labels)
+        transition = self.blend.transition()
+        # People err more on some kinds of sample, which the likelihood takes for overlap. A few
+        # columns may well overlap, but an embedding holds all that the labeller saw.
+        low, middle, high = np.percentile(fitted[:2000], [25, 50, 75], axis=0)
+        measures = np.sum((low < middle) & (middle < high))
+        self.weight = 1.5 * skill * float(np.clip((measures - 32) / 96, 0, 1))
+        if self.weight:
+            self.poll = Poll(fitted, posterior(q, labels, transition).numpy(), 10, self.seed)
+            q = sway(q, self.poll.ask(fitted), self.blend.share, self.weight)
+            transition = recount(q, labels, transition, self.weight)
+        belief = np.empty((len(x), q.shape[1]), np.float32)
+        belief[rows] = q.numpy()
+        for part in chunks(np.setdiff1d(original, rows)):
             belief[part] = self.predict(x[part])
-        for part in chunks(np.flatnonzero(codes >= 0)):
-            belief[part] = posterior(*map(torch.tensor, (belief[part], codes[part], transition)))
-        return belief
+        return spare_rare(believe(belief[original], codes, transition, skill), codes, x)
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         """q: the probability of each true class, for rows that the fit has not seen."""
-        opinions = (self.panel.predict(part) for part in chunks(x))
-        q = np.concatenate([blend(part, self.weights, self.bias) for part in opinions])
-        return self.clusters.sharpen(x, q) if self.clusters else q
-
-    def _sample(self, codes: np.ndarray) -> np.ndarray:
-        rows = np.random.default_rng(self.seed).permutation(np.flatnonzero(codes >= 0))
-        one_of_each = rows[np.unique(codes[rows], return_index=True)[1]]
-        return np.union1d(one_of_each, rows[: min(FIT_ROWS, FIT_CELLS // len(one_of_each))])
+        q = torch.cat([self.blend(torch.tensor(self.panel.predict(part))) for part in chunks(x)])
+        if self.weight:
+            q = sway(q, self.poll.ask(x), self.blend.share, self.weight)
+        return q.numpy()
 
 
 def judge_probabilities(probabilities: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """The belief in each true class, given a model's held-out probabilities."""
-    known, log_q = codes >= 0, torch.tensor(probabilities + 1e-6).double().log()
-    labels = torch.tensor(codes[known])
-    sharpness, transition = fit_noise(log_q[known], labels)
-    q = sharpen(log_q, sharpness)
-    q[known] = posterior(q[known], labels, transition)
-    return q.numpy()
+    used, rows = np.unique(codes[codes >= 0]), sample(codes, 0)
+    p, places = probabilities[:, used].astype(np.float32), np.searchsorted(used, codes)
+    opinions, labels = np.stack([p, np.log(p + 1e-3) / 5]), torch.tensor(places[rows])
+    blend, q, skill = fit_blend(opinions[:, rows], labels)
+    # With no neighbours to ask, a q that is mostly sure seconds itself.
+    weight = 1.1 * skill * float(np.clip((q.amax(1).mean().item() - 0.35) / 0.35, 0, 1))
+    q = sway(q := blend(torch.tensor(opinions)), q.numpy(), blend.share, weight)
+    transition = recount(q[rows], labels, blend.transition(), weight)
+    belief = np.zeros_like(probabilities)
+    belief[:, used] = believe(q.numpy(), np.where(codes < 0, -1, places), transition, skill)
+    return spare_rare(belief, codes)
+
+
+@torch.inference_mode(False)  # which also turns gradients on
+def fit_blend(opinions: np.ndarray, labels: Tensor) -> tuple[Blend, Tensor, float]:
+    """The likeliest blend, its q, and its skill: 0 if no better than chance, 1 if far better."""
+    blend, held_out, labels = Blend(len(opinions), labels), torch.tensor(opinions), labels.clone()
+
+    def loss_and_gradient(values: np.ndarray) -> tuple[float, np.ndarray]:
+        vector_to_parameters(torch.tensor(values).float(), blend.parameters())
+        loss = blend.loss(held_out, labels, overlap)
+        gradient = parameters_to_vector(torch.autograd.grad(loss, list(blend.parameters())))
+        return loss.item(), gradient.double().numpy()
+
+    best, overlap = parameters_to_vector(blend.parameters()).detach().numpy(), 0.0
+    bounds, options = [(-12, 12)] * len(best), {"maxiter": 100, "ftol": 1e-7}
+    for _ in range(2):  # the first fit shows how much the classes overlap
+        best = minimize(loss_and_gradient, best, jac=True, bounds=bounds, options=options).x
+        vector_to_parameters(torch.tensor(best).float(), blend.parameters())
+        overlap = 1 - blend(held_out).amax(1).mean().item()
+    q, chance = blend.requires_grad_(False)(held_out), -blend.share[labels].log().sum().item()
+    gain = chance + (q * blend.transition().T[labels]).sum(1).log().sum().item()
+    if gain > min(7, chance / 4):  # more than luck gives
+        return blend, q, min(gain / chance / 0.15, 1)
+    problem = "The labels are predicted no better than by chance, so none can be judged."
+    warnings.warn(f"{problem} Add features that tell the classes apart, or samples.", stacklevel=2)
+    return blend, q, 0
+
+
+def sway(q: Tensor, opinion: np.ndarray, share: Tensor, weight: float) -> Tensor:
+    """q, moved towards the classes that a second opinion rates above their share."""
+    return sharpen(q.log() + weight * (torch.tensor(opinion) / share + 0.3).log(), 1)
+
+
+def recount(q: Tensor, labels: Tensor, transition: Tensor, weight: float) -> Tensor:
+    for _ in range(2):  # more steps of EM add false alarms, and no finds
+        counted = count_transitions(posterior(q, labels, transition), labels)
+        transition = transition.lerp(counted, min(weight, 1) ** 2)
+    return transition
+
+
+def believe(q: np.ndarray, codes: np.ndarray, transition: Tensor, skill: float) -> np.ndarray:
+    """Turn q into the belief, in place. With no skill, a label is doubted only as any label is."""
+    for part in chunks(np.flatnonzero(codes >= 0)):
+        opinion, labels = torch.tensor(q[part]), torch.tensor(codes[part])
+        usual = torch.eye(len(transition))[labels].lerp(opinion, USUAL_RATE)
+        q[part] = (posterior(opinion, labels, transition) if skill else usual).numpy()
+    return q
+
+
+def spare_rare(belief: np.ndarray, codes: np.ndarray, x: np.ndarray | None = None) -> np.ndarray:
+    """A class of one or two is trusted, unless it is a stray that lies amid the other rows."""
+    tiny = np.bincount(codes + 1, minlength=belief.shape[1] + 1)[1:] < FEWEST
+    rows = np.flatnonzero(tiny[codes] & (codes >= 0))
+    others = belief[rows] * ~tiny + 1e-30 * (np.arange(len(tiny)) != codes[rows, None])
+    others, doubt = others / others.sum(1, keepdims=True), np.full(len(rows), 0.1)
+    if x is not None and 0 < len(rows) <= np.sum(codes >= 0) / 50:  # else, rare classes are usual
+        common = x[sample(np.where(tiny[codes], -1, codes), 0)[:5000]].clip(-4, 4)
+        search = NearestNeighbors(n_neighbors=3).fit(common)
+        usual = np.quantile(search.kneighbors()[0].mean(1), 0.9)
+        amid = search.kneighbors(x[rows].clip(-4, 4))[0].mean(1) <= usual
+        doubt[amid] = 0.9 * others.max(1)[amid]
+    belief[rows] = others * doubt[:, None]
+    belief[rows, codes[rows]] = 1 - doubt
+    return belief
+
+
+def originals(x: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """For each row, the first row that it is a copy of. A copy would vouch for its own label."""
+    keys = pd.util.hash_pandas_object(pd.DataFrame(x, copy=False), index=False).to_numpy()
+    _, first, group, sizes = np.unique(keys, True, True, True)
+    split = np.bincount(group, codes != codes[first][group]) > 0
+    # Rows that are alike by chance were labelled one by one, and so often disagree.
+    copied = split.sum() < np.sum(sizes > 1) / 4 and len(first) >= 10 * (codes.max() + 1)
+    return np.where(copied & ~split[group], first[group], np.arange(len(x)))
+
+
+def sample(codes: np.ndarray, seed: int) -> np.ndarray:
+    rows = np.random.default_rng(seed).permutation(np.flatnonzero(codes >= 0))
+    one_of_each = rows[np.unique(codes[rows], return_index=True)[1]]
+    return pd.unique(np.r_[one_of_each, rows[: min(FIT_ROWS, FIT_CELLS // len(one_of_each))]])
 
 
 def chunks(values: np.ndarray, size: int = 10_000) -> list[np.ndarray]:
     return [values[start : start + size] for start in range(0, len(values), size)]
-
-
-def blend(opinions: np.ndarray, weights: np.ndarray, bias: np.ndarray) -> np.ndarray:
-    logits = np.tensordot(weights.astype(opinions.dtype), opinions, 1) + bias.astype(opinions.dtype)
-    return softmax(logits, 1) + 1e-20  # no class is quite impossible
-
-
-def recount(q: np.ndarray, codes: np.ndarray, transition: np.ndarray) -> np.ndarray:
-    """T again, by a few steps of EM, after q has changed."""
-    opinion, labels, matrix = torch.tensor(q), torch.tensor(codes), torch.tensor(transition)
-    for _ in range(5):
-        matrix = count_transitions(posterior(opinion, labels, matrix), labels)
-    return matrix.numpy()
-
-
-def fit_blend(opinions: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The weights and bias of q, and T[true, given], under which the labels are likeliest."""
-    models, rows, classes = opinions.shape
-    by_label = sparse.csr_array((np.ones(rows, np.float32), (codes, np.arange(rows))))
-    share, eye = np.bincount(codes) / rows, np.eye(classes)
-    # Until the data shows otherwise, few mistakes land in a class that few rows are given.
-    usual = np.log(share / (1 - share[:, None]))
-    known = eye * CLEAN_PRIOR / classes
-    sizes = [models, classes, 1, classes**2]
-    spread = np.clip(np.log(classes) / 3, 0.5, 1)  # of T's cells around the rate, in log-odds
-    decay = np.repeat([WEIGHT_DECAY, BIAS_DECAY, 0, spread**-2], sizes)
-
-    def unpack(theta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        weights, bias, rate, cells = np.split(theta, np.cumsum(sizes[:-1]))
-        return weights, bias, softmax((1 - eye) * (usual + rate + cells.reshape(eye.shape)), 1)
-
-    def loss_and_gradient(theta: np.ndarray) -> tuple[float, np.ndarray]:
-        weights, bias, transition = unpack(theta)
-        q = blend(opinions, weights, bias)
-        joint = q * transition.T.astype(q.dtype)[codes]
-        likelihood = joint.sum(1, keepdims=True)
-        belief = joint / likelihood
-        counts = (by_label @ belief).T + known
-        d_logits = q - belief
-        d_cells = (1 - eye) * (counts.sum(1, keepdims=True) * transition - counts)
-        gradient = np.r_[np.tensordot(opinions, d_logits), d_logits.sum(0), d_cells.sum()]
-        loss = -np.log(likelihood).sum(dtype=float) - (known * np.log(transition)).sum()
-        return loss + decay @ theta**2 / 2, np.r_[gradient, d_cells.ravel()] + decay * theta
-
-    # Start sharp and noisy: from a blunt q, "no noise at all" is a trap.
-    start = np.repeat([20 / models, 0, -1.5, 0], sizes)
-    bounds = np.repeat([[0, np.inf], [-20, 20], [-15, 2], [-15, 15]], sizes, axis=0)
-    options = {"maxiter": 100, "ftol": 1e-7}
-    fit = minimize(loss_and_gradient, start, jac=True, bounds=bounds, options=options)
-    return unpack(fit.x)

@@ -10,6 +10,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import seaborn as sns
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -67,6 +68,27 @@ def panels(title: str, columns: int = 1, rows: int = 1, height: float = 3.2, **s
     return axes
 
 
+def shorten(name: object, width: int = 18) -> str:
+    """Long names often differ only at one end, so both ends stay."""
+    text = " ".join(str(name).split())
+    return text if len(text) <= width else f"{text[: width // 2]}…{text[1 - width // 2 :]}"
+
+
+def legible(texts: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The texts, and installed fonts that draw them. What none can draw is given as its code."""
+    missing = {ord(char) for text in texts for char in text if not char.isascii()}
+    families = list(plt.rcParams["font.family"])
+    fonts = {font.name: font.fname for font in font_manager.fontManager.ttflist}
+    for name in dict.fromkeys(["DejaVu Sans", *sorted(fonts)]):
+        if missing and "Last Resort" not in name:  # which draws only boxes
+            drawn = missing & font_manager.get_font(fonts[name]).get_charmap().keys()
+            missing, families = missing - drawn, families + [name] * bool(drawn)
+    if missing:
+        warnings.warn("No font draws these names. Install one, such as Noto.", stacklevel=3)
+    codes = {char: f"<{char:X}>" for char in missing}
+    return [text.translate(codes) for text in texts], families
+
+
 def gallery(
     images: np.ndarray,
     captions: Sequence[str],
@@ -80,6 +102,7 @@ def gallery(
         rows, columns, figsize=(10, 0.4 + rows * (0.4 + 9 / columns)), layout="constrained"
     )
     figure.suptitle(title, parse_math=False)  # a label such as $5 stays text
+    captions, fonts = legible(captions)
     for ax in np.ravel(axes):
         ax.set_axis_off()
     for n, (ax, image) in enumerate(zip(np.ravel(axes), images, strict=False)):
@@ -89,7 +112,7 @@ def gallery(
             if wrong is None
             else {"fc": NOISY if wrong[n] else CLEAN, "alpha": 0.5, "lw": 0, "pad": 2}
         )
-        ax.set_title(captions[n], fontsize=9, parse_math=False, bbox=box)
+        ax.set_title(captions[n], fontsize=9, family=fonts, parse_math=False, bbox=box)
     return figure
 
 
@@ -99,7 +122,9 @@ def transition(
     """A transition matrix, in percent where there is room. Cells under 0.5% stay blank."""
     small = len(names) <= 14
     text = np.where(matrix > 0.005, np.char.mod("%.0f", np.nan_to_num(matrix) * 100), "")
-    ticks = [name.replace("$", r"\$") for name in names] if small else False
+    names, fonts = legible(names if small else [])
+    ticks = [shorten(name).replace("$", r"\$") for name in names] or False
+    ax.tick_params(labelfontfamily=fonts)
     sns.heatmap(
         matrix,
         vmin=0,

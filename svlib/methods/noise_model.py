@@ -10,6 +10,7 @@ from torch import Tensor
 SHARPNESS = (0.7, 1.0, 1.2, 1.4, 1.7, 2.0)  # above 2, an early mistake can never be undone
 TIE_BREAK = 0.01  # under heavy noise all fit alike, and the blunt ones lead to memorising
 EM_STEPS = 9
+USUAL_RATE = 0.2  # what a blend leans to, where the labels cannot tell noise from overlap
 
 
 def posterior(q: Tensor, labels: Tensor, transition: Tensor) -> Tensor:
@@ -82,3 +83,48 @@ def head_start(log_q: Tensor, labels: Tensor) -> Tensor:
 def doubt(belief: Tensor, labels: Tensor) -> Tensor:
     """The chance that each label is wrong. Adding up the other classes keeps tiny doubts apart."""
     return belief.scatter(1, labels[:, None], 0).sum(1).clamp(max=1)
+
+
+class Blend(torch.nn.Module):
+    """The same likelihood for several held-out opinions, each with a sharpness of its own.
+
+    It can be nearly flat from "no noise" to "all noise", so priors keep the fit off both ends.
+    """
+
+    def __init__(self, models: int, labels: Tensor) -> None:
+        super().__init__()
+        self.share = labels.bincount() / len(labels)
+        self.log_sharpness = torch.nn.Parameter(torch.full([models], 20 / models).log())
+        self.bias = torch.nn.Parameter(torch.zeros_like(self.share))
+        self.rate = torch.nn.Parameter(torch.tensor(-1.5))  # as log-odds; the cells depart from it
+        self.cells = torch.nn.Parameter(torch.zeros(len(self.share), len(self.share)))
+
+    def forward(self, opinions: Tensor) -> Tensor:
+        """q, from opinions shaped [model, sample, class]."""
+        sharpness = self.log_sharpness.exp().to(opinions)
+        return sharpen(torch.tensordot(sharpness, opinions, 1) + self.bias, 1)
+
+    def transition(self) -> Tensor:
+        # Overlap confuses two classes both ways, so a one-way confusion passes sooner for noise.
+        cells = self.rate + self.cells + (self.cells - self.cells.T)
+        cells = cells + (self.share / (1 - self.share[:, None])).log()  # few land in a rare class
+        return sharpen(cells.fill_diagonal_(0), 1)
+
+    def loss(self, opinions: Tensor, labels: Tensor, overlap: float) -> Tensor:
+        """The less sure q is (`overlap`), the less we credit noise, or any pattern in it."""
+        q, transition, share = self(opinions), self.transition(), self.share
+        rows, classes = q.shape
+        fit = (q * transition.T[labels]).sum(1).log().double().sum()
+        # As if a few more rows had been checked: some at the usual rate, and some found right.
+        usual = USUAL_RATE * share.outer(share) / (1 - share.minimum(share[:, None]))
+        checked = (5 + rows / 200) * (usual + (share - usual.sum(1)).diag())
+        right = 4 + (40 + rows / 50) * max(overlap / (1 - 1 / classes) - 0.3, 0)
+        checked = checked + right * torch.eye(classes) / classes
+        fit = fit + (checked * (q.mean(0)[:, None] * transition).log()).sum()
+        # Labels that are mostly random are far rarer than features that say little.
+        randomness = share @ (1 - transition.diag()) / (1 - 1 / classes)
+        penalty = 0.3 * max(rows, 1000) * (randomness - 0.55).relu() ** 2
+        penalty = penalty + (3 + rows / 10 * max(overlap - 0.25, 0)) * self.cells.square().sum()
+        sharpness = self.log_sharpness.exp()  # its prior peaks at a sum of 10 to 17
+        penalty = penalty + sharpness.square().sum() / 100 - 2 * sharpness.sum().log()
+        return penalty + 5 * self.bias.square().sum() - fit
