@@ -28,7 +28,7 @@ def choose_reader(column: pd.Series, share: float = 0.8) -> Reader | None:
     day_first = words.str.match(r"(1[3-9]|[23]\d)[./-]|\d\d?\.").any()
     units = _units(words).value_counts().index[:2]
     points = ",." if column.attrs.get("decimal") == "," else ".,"  # the first wins a tie: 1,234
-    readers: list[Reader] = [partial(_read_dates, day_first=bool(day_first))]
+    readers: list[Reader] = [partial(read_dates, day_first=bool(day_first))]
     readers += [
         partial(_read_amounts, point=point, unit=unit) for point in points for unit in units
     ]
@@ -51,7 +51,7 @@ def as_numbers(column: pd.Series, read: Reader | None = None) -> pd.Series:
     return numbers
 
 
-def _read_dates(words: pd.Series, day_first: bool) -> pd.Series:
+def read_dates(words: pd.Series, day_first: bool) -> pd.Series:
     words = words.where(words.str.fullmatch(DATE))
     return as_numbers(pd.to_datetime(words, "coerce", day_first, utc=True, format="mixed"))
 

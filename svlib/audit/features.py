@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
-from svlib.audit.cells import Reader, as_numbers, choose_reader, words_of
+from svlib.audit.cells import Reader, as_numbers, choose_reader, read_dates, words_of
 from svlib.audit.files import check_columns
 from svlib.audit.texts import choose_encoder, embed_texts
 
@@ -28,7 +28,8 @@ class Numbers:
     def __init__(self, column: pd.Series, read: Reader | None, codes: np.ndarray) -> None:
         self.read, numbers = read, as_numbers(column, read)
         _check_copy(numbers.to_numpy(), codes)
-        _check_order(numbers, codes)
+        dates = column.dtype.kind in "mM" or getattr(read, "func", None) is read_dates
+        _check_order(numbers, codes, dates)
         # A few wild values, such as 99999 for "unknown", must not flatten all the others.
         tame = numbers.clip(*np.nanquantile(numbers, [0.01, 0.99]))
         tame = tame if tame.min() < tame.max() else numbers
@@ -139,12 +140,12 @@ def _check_copy(values: np.ndarray, codes: np.ndarray) -> None:
             raise Useless("a copy of the label")
 
 
-def _check_order(numbers: pd.Series, codes: np.ndarray) -> None:
-    """Whole numbers, dates among them, may tell only where a row stands in the file."""
+def _check_order(numbers: pd.Series, codes: np.ndarray, dates: bool) -> None:
+    """Dates and whole numbers may tell only where a row stands in the file."""
     values = numbers.dropna().to_numpy()
-    if len(values) < 30 or (values != values.round()).any():
+    if len(values) < 30 or not dates and (values != values.round()).any():
         return
-    gaps, dates = np.diff(np.unique(values)), values.min() > 1e8
+    gaps = np.diff(np.unique(values))
     distinct = len(gaps) / len(values)
     if ID_NAME.search(str(numbers.name)) and distinct > 0.5:
         raise Useless("an ID, by its name")

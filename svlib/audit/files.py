@@ -2,14 +2,17 @@
 
 import csv
 import re
+import warnings
 from collections.abc import Hashable, Iterable
 from io import BytesIO
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from charset_normalizer import from_bytes
 from fsspec.implementations.local import LocalFileSystem
+from pandas.errors import ParserError, ParserWarning
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # among more, a table of numbers is guessed wrongly
 TOTAL = r"(?i)\s*((grand |sub-?)?totals?|summe|sum|gesamt|итого|合計|合计):?\s*"
@@ -39,15 +42,14 @@ def check_columns(wanted: Iterable[Hashable], columns: Iterable[Hashable]) -> No
         if columns.count(name) > 1:
             raise ValueError(f"Several columns are named {name!r}. Rename all but one.")
         if name not in columns:
-            problem = (
-                "Name the labels with label=" if name is None else f"There is no column {name!r}"
-            )
+            problem = "Pass label=" if name is None else f"There is no column {name!r}"
             raise ValueError(f"{problem}. The columns are: {', '.join(map(repr, columns))}.")
 
 
 def _find_header(text: str, label: Hashable) -> tuple[bool, int, str]:
     """Whether any line names the label, and the number and text of the likeliest header."""
-    lines = re.split(r"\r\n?|\n", text[:1_000_000])[:50]
+    records = re.finditer(r'((?:"[^"]*"|[^\r\n])*)(?:\r\n?|\n|$)', text[:1_000_000])
+    lines = [record[1].replace("\n", " ") for record in islice(records, 50)]
     cell = re.compile(rf'(?i)(^|[,;\t|])[ "]*{re.escape(str(label))}[ "]*([,;\t|]|$)')
     wide = [n for n, line in enumerate(lines) if re.search(r"[^,;\t|][,;\t|]+[^,;\t|]", line)]
     best = max(wide, key=lambda n: bool(cell.search(lines[n])), default=0)
@@ -62,28 +64,27 @@ def _read_csv(text: str, label: Hashable, as_typed: bool) -> pd.DataFrame:
         separator = sniffer.sniff(header, ",;\t|").delimiter
     except csv.Error:
         raise ValueError("The file is empty, or has no header of two or more columns.") from None
-    names = [
-        name.strip()
-        for name in next(csv.reader([header], delimiter=separator, skipinitialspace=True))
-    ]
+    [cells] = csv.reader([header], delimiter=separator, skipinitialspace=True)
+    names = [name.strip() for name in cells]
     if label not in names:
         names = [str(label) if name.lower() == str(label).lower() else name for name in names]
     check_columns([label], names)
     place = names.index(str(label))
     try:
-        table = pd.read_csv(
-            BytesIO(text.encode()),
-            sep=separator,
-            skiprows=above,
-            dtype=str if as_typed else {place: str},
-            keep_default_na=False,
-            na_values=[""],
-            skipinitialspace=True,
-            skip_blank_lines=False,
-            index_col=False,
-            low_memory=False,
-        )
-    except pd.errors.ParserError as error:
+        with warnings.catch_warnings(action="error", category=ParserWarning):  # it cuts long rows
+            table = pd.read_csv(
+                BytesIO(text.encode()),
+                sep=separator,
+                skiprows=above,
+                dtype=str if as_typed else {place: str},
+                keep_default_na=False,
+                na_values=[""],
+                skipinitialspace=True,
+                skip_blank_lines=False,
+                index_col=False,
+                low_memory=False,
+            )
+    except (ParserError, ParserWarning) as error:
         raise ValueError(f"A stray quote or separator breaks the table: {error}") from error
     table = table.rename(columns={table.columns[place]: label}).rename(columns=str.strip)
     table = table.mask(table.eq("")).set_axis(table.index + above + 2).dropna(how="all")

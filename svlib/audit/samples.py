@@ -62,13 +62,11 @@ def open_samples(x: Any) -> tuple[pd.DataFrame | Pictures, list[object]]:
     if _is_image(first):
         return (pictures := Pictures(items)), pictures.labels
     if np.ndim(first) > 1:
-        advice = "If they are images, give them an axis of channels, as in x[..., None]."
-        warnings.warn(
-            f"Samples shaped {np.shape(first)} are read as series. {advice}", stacklevel=3
-        )
+        advice = "If they are images, give them channels, as in x[..., None]."
+        warnings.warn(f"Shape {np.shape(first)} is read as series. {advice}", stacklevel=4)
     if not hasattr(items, "shape"):
-        items = [items[n] for n in range(len(items))]
-        if isinstance(items[0], tuple) and (np.ndim(first) or isinstance(first, str)):
+        items, is_text = [items[n] for n in range(len(items))], isinstance(first, str)
+        if isinstance(items[0], tuple) and (np.ndim(first) or is_text and len(items[0]) == 2):
             items, labels = map(list, zip(*map(split_item, items), strict=True))
     if not np.ndim(items[0]):
         return pd.DataFrame({"text": items}, index), labels

@@ -19,8 +19,8 @@ SPLITS |= {"training": "train", "testing": "test"}
 
 def list_folder(root: Path) -> tuple[dict[str, str | None], dict[str, str]]:
     """Each image's path under `root` with its class, and the other files with why they are out."""
-    if not root.is_dir():
-        raise FileNotFoundError(f"There is no folder at {root.absolute()}.")
+    if not root.exists():
+        raise FileNotFoundError(f"There is no file or folder at {root.absolute()}.")
     files = [path.relative_to(root) for path in _walk(root, [])]
     others = {f"file {f.as_posix()}": "no image" for f in files if not IMAGE_NAME.search(f.name)}
     images = [file.parts for file in files if IMAGE_NAME.search(file.name)]

@@ -63,7 +63,7 @@ def test_a_messy_folder(backbone, folder, capsys):
 def test_an_empty_or_missing_folder(tmp_path):
     with pytest.raises(ValueError, match="empty of images"):
         svlib.find_label_errors(tmp_path)
-    with pytest.raises(FileNotFoundError, match="no folder"):
+    with pytest.raises(FileNotFoundError, match="no file or folder"):
         svlib.find_label_errors(tmp_path / "nowhere")
 
 

@@ -33,8 +33,9 @@ def save(folder, lines):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize(("sep", "decimal"), [(";", ","), (";", "."), (",", ","), ("\t", ",")])
 def test_a_spreadsheets_csv(tmp_path, encoding, sep, decimal):
-    table = TABLE.rename(columns={"a": "weight, kg", "kind": "Kind "})
-    lines, empty = table.to_csv(sep=sep, decimal=decimal, index=False).splitlines(), sep * 3
+    table = TABLE.rename(columns={"a": "weight, kg", "b": "size\n(m)", "kind": "Kind "})
+    text = table.to_csv(sep=sep, decimal=decimal, index=False, lineterminator="\r\n")
+    lines, empty = text.split("\r\n"), sep * 3
     lines = ["kind" + empty, "", *lines[:9], empty, "", *lines[9:], empty]
     (tmp_path / "t.csv").write_bytes("\r\n".join(lines).encode(encoding))
     assert assert_same(tmp_path / "t.csv").index.tolist() == list(range(60))
@@ -118,6 +119,7 @@ def test_integer_labels_stay_integers(tmp_path):
         (b"x,z\n1,2\n", "no column 'y'. The columns are: 'x', 'z'"),
         (b"y,y\n1,2\n", "Several columns"),
         (b"", "empty"),
+        (b"x,y\n0,1,2\n1,3,4\n", "stray quote or separator"),
         (b"x,y\n1,2\n1,2,3,4\n", "stray quote or separator"),
         (("x,y\n" + "1,кошка\n2,собака\n" * 20).encode("cp1251"), "CSV UTF-8"),
         (("x,y\n" + "1,ねこ\n2,いぬ\n" * 20).encode("cp932"), "CSV UTF-8"),

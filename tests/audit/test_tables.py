@@ -77,7 +77,7 @@ def test_lookalike_labels_are_pointed_out():
 def test_ids_are_not_learnt_from(report):
     rows = np.arange(len(X))  # the wines are sorted by class, so each of these would leak it
     ids = {
-        "n": rows, "ticket": 9000 - 7 * rows, "code": [f"W{n}" for n in rows],
+        "n": rows, "ticket": 2024009000 - 7 * rows, "code": [f"W{n}" for n in rows],
         "customerId": TRUE * 1000 + rows * 37 % 131, "note": TRUE,
     }  # fmt: skip
     table = X.assign(**ids, label=GIVEN).set_axis([f"w{n}" for n in rows])

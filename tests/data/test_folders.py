@@ -68,5 +68,5 @@ def test_wrong_names_are_refused(photos):
         svlib.train(photos, model="resnet50")
     with pytest.raises(RuntimeError, match="Could not load the pretrained weights of 'no.such'"):
         svlib.train(photos, model="no.such")
-    with pytest.raises(FileNotFoundError, match="no folder"):
+    with pytest.raises(FileNotFoundError, match="no file or folder"):
         svlib.train("mnist5k")
