@@ -13,7 +13,7 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from svlib.audit.opinions import Panel, Poll
 from svlib.methods.noise_model import USUAL_RATE, Blend, count_transitions, posterior, sharpen
 
-FIT_ROWS, FIT_CELLS = 100_000, 12_000_000  # larger data is judged by a fit to a random part
+FIT_ROWS, FIT_CELLS = 100_000, 16_000_000  # larger data is judged by a fit to a random part
 FEWEST = 3  # in a smaller class, a sample has too few classmates to be compared with
 
 
@@ -60,7 +60,7 @@ def judge_probabilities(probabilities: np.ndarray, codes: np.ndarray) -> np.ndar
     opinions, labels = np.stack([p, np.log(p + 1e-3) / 5]), torch.tensor(places[rows])
     blend, q, skill = fit_blend(opinions[:, rows], labels)
     # With no neighbours to ask, a q that is mostly sure seconds itself.
-    weight = 1.1 * skill * float(np.clip((q.amax(1).mean().item() - 0.35) / 0.35, 0, 1))
+    weight = 1.1 * skill * float(np.clip((q.amax(1).mean().item() - 0.4) / 0.25, 0, 1))
     q = sway(q := blend(torch.tensor(opinions)), q.numpy(), blend.share, weight)
     transition = recount(q[rows], labels, blend.transition(), weight)
     belief = np.zeros_like(probabilities)

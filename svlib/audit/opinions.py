@@ -6,6 +6,7 @@ out, and ridge regression has a formula for leaving it out, so one fit of each i
 
 import numpy as np
 from joblib import parallel_config
+from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.kernel_approximation import Nystroem
@@ -55,12 +56,13 @@ def grow(x: np.ndarray, codes: np.ndarray, seed: int) -> ExtraTreesClassifier:
     tried = 0.6 if columns < 10 else 0.33 if columns < 100 else "sqrt"
     forest.set_params(max_features=tried, max_samples=min(rows, 20_000), random_state=seed)
     with parallel_config("threading", n_jobs=-1 if rows > 2_000 else 1):
-        return forest.fit(x, codes)
+        one_hot = np.count_nonzero(x) < x.size / 20  # which grows deep trees, slowly unless sparse
+        return forest.fit(sparse.csc_matrix(x) if one_hot else np.asfortranarray(x), codes)
 
 
 def ridge(x: np.ndarray, targets: np.ndarray) -> tuple[RidgeCV, np.ndarray]:
     """The fit whose penalty predicts left-out rows best, and those predictions."""
-    penalties = (len(x) * float(x.var(0).mean()) + 1e-9) * np.logspace(-3, 1.5, 7)
+    penalties = (len(x) * float(x.var(0).mean()) + 1e-9) * np.logspace(-3, 1, 5)
     model = RidgeCV(penalties, scoring="neg_mean_squared_error", store_cv_results=True)
     left_out = model.fit(x, targets).cv_results_[..., abs(penalties - model.alpha_).argmin()]
     del model.cv_results_  # it would make a saved model as large as its data
