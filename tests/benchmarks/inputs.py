@@ -84,8 +84,8 @@ def times(scratch):
         ("Parquet", 5_000, saved("t.parquet", pd.DataFrame.to_parquet)),
         (".xlsx", 5_000, saved("t.xlsx", pd.DataFrame.to_excel)),
         ("probabilities", 50_000, probabilities),
-        ("texts", 400, lambda count: {"x": news.text[:count], "y": news.given[:count]}),
-        ("photographs", 200, lambda count: {"x": made_up_photos(scratch / str(count), count)}),
+        ("texts", 200, lambda count: {"x": news.text[:count], "y": news.given[:count]}),
+        ("photographs", 100, lambda count: {"x": made_up_photos(scratch / str(count), count)}),
     ]
     rows = (row(*kind) for kind in kinds if not options.only or kind[0] in options.only)
     table("Time", ["input", "samples", "seconds", "with ten times as many"], rows)
@@ -170,7 +170,7 @@ if __name__ == "__main__":
     parser.add_argument("command", choices=commands)
     parser.add_argument("--only", nargs="+", help="times: these inputs; finetune: these methods")
     parser.add_argument("--rows", nargs="*", type=int, default=[1_000_000], help="memory")
-    parser.add_argument("--photos", nargs="*", type=int, default=[2_000, 20_000], help="memory")
+    parser.add_argument("--photos", nargs="*", type=int, default=[1_000, 10_000], help="memory")
     parser.add_argument("--backbone", help="memory: a smaller network makes it quicker")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
