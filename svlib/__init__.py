@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # what editors and type checkers read
     from svlib.audit import SmallVoteClassifier as SmallVoteClassifier
+    from svlib.audit import calibrate as calibrate
     from svlib.audit import confused_classes as confused_classes
     from svlib.audit import find_label_errors as find_label_errors
     from svlib.audit import plot_suspects as plot_suspects
     from svlib.audit import read_review as read_review
+    from svlib.audit import spot_check as spot_check
+    from svlib.audit import with_values as with_values
     from svlib.audit import write_review as write_review
     from svlib.course import plots as plots
     from svlib.course import scoreboard as scoreboard

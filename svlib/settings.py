@@ -6,6 +6,10 @@ from torch import nn
 
 from svlib.models import MODELS, Model
 from svlib.runtime.checks import check_count, check_fraction, check_name, check_positive
+from svlib.runtime.pretrained import is_timm
+
+FOR_PHOTOGRAPHS = "resnet18.a1_in1k"  # or any other of timm's names
+OWN_MODELS = {"clothing1m": "resnet18", "own folder": FOR_PHOTOGRAPHS}  # whatever the preset
 
 
 @dataclass(frozen=True)
@@ -35,8 +39,8 @@ class Settings:
     tolerance: float | None = None  # stop ACES's EM there, from k-means, instead of converging
 
     def __post_init__(self) -> None:
-        if not callable(self.model):
-            check_name("model", self.model, MODELS)
+        if not callable(self.model) and not is_timm(self.model):
+            check_name("model", self.model, [*MODELS, FOR_PHOTOGRAPHS])
         check_name("optimizer", self.optimizer, ["adam", "muon", "sgd"])
         check_name("schedule", self.schedule, ["linear", "falling", "cyclic", "constant"])
         for field in fields(self):
@@ -103,9 +107,11 @@ def resolve(preset: str, dataset: str = "", model: Model | None = None) -> Setti
     check_name("preset", preset, PRESETS)
     settings = PRESETS[preset]
     if model is None:
-        model = "resnet18" if dataset == "clothing1m" else settings.model
+        model = OWN_MODELS.get(dataset, settings.model)
     if settings.optimizer == "muon" and not (isinstance(model, str) and "fast-cnn" in model):
         # Steps this large suit no other network, and would wipe out pretrained weights.
         usual = Settings()
         settings = replace(settings, optimizer="adam", lr=usual.lr, batch_size=usual.batch_size)
+    if is_timm(model):  # fine-tune it, in few and small steps
+        settings = replace(settings, epochs=min(settings.epochs, 10), lr=3e-5, batch_size=32)
     return replace(settings, model=model)
