@@ -41,7 +41,7 @@ def jobs(name: str, preset: str, dataset: str | None = None, seeds: Seeds = 0) -
     methods, noises, papers = EXPERIMENTS[name]
     rest = (noises, dataset or papers, seeds, preset)
     if name == "table3":  # and a row of our own, since the paper doesn't say how far EM runs
-        return grid(methods, *rest) + grid("small-vote", *rest, tolerance=1e-6)
+        return grid(methods, *rest) + grid("small-vote", *rest, tolerance=1e-3)
     if name != "table4":
         return grid(methods, *rest)
     found = grid("small-loss", *rest)  # C = 0 is the local vote alone, with no ACES
