@@ -19,7 +19,7 @@ from svlib.runtime.per_sample import Indices, PerSample
 if TYPE_CHECKING:
     from svlib.trainer import Run
 
-WARM_UP = 3  # epochs in which every label is believed
+WARM_UP, WARM_UP_STEPS = 3, 12  # every label is believed for at least these epochs, and steps
 MEMORY = 0.6  # the old opinion's weight in the moving average
 
 
@@ -54,13 +54,22 @@ class SmallVotePlus(PerSample):
         return posterior(sharpen(log_q, self.sharpness) * self.head_start, labels, self.transition)
 
     def end_epoch(self) -> None:
+        steps = self.epoch * self._batches
         self.next_epoch(self.log_q)
-        if self.epoch > WARM_UP:
+        if self.epoch > WARM_UP and self._has_an_opinion(steps):
             # On the CPU, where sums always add up in the same order, so that a seed repeats.
             seen = self.log_q[self.seen].cpu(), self.labels[self.seen].cpu()
             self.sharpness, transition = fit_noise(*seen)
             self.transition = transition.to(self.log_q.device)
             self.head_start = head_start(*seen).to(self.log_q.device)
+
+    def _has_an_opinion(self, steps: int) -> bool:
+        """A network that is no better than a blind guess would blame the labels, for good."""
+        if self.transition.trace() < len(self.transition):  # the warm-up is over already
+            return True
+        log_q, labels = self.log_q[self.seen].cpu(), self.labels[self.seen].cpu()
+        blind_loss = -(labels.bincount() / len(labels))[labels].log().mean()
+        return steps >= WARM_UP_STEPS and bool(F.cross_entropy(log_q, labels) < blind_loss)
 
     @property
     def belief(self) -> Tensor:

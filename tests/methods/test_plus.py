@@ -3,6 +3,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn import datasets
 
 import svlib
 from svlib.audit.scratch import judge_images
@@ -50,8 +51,9 @@ def test_a_fallible_networks_mistakes_are_not_counted_as_noise(classes, noise, r
 def test_beliefs_are_probabilities_whatever_the_logits(samples, classes, scale, seed):
     torch.manual_seed(seed)
     method, labels = svlib.SmallVotePlus(samples, classes), torch.randint(classes, (samples,))
-    for _ in range(plus.WARM_UP + 1):
-        assert method.loss(scale * torch.randn(samples, classes), labels, range(samples)).isfinite()
+    for _ in range(plus.WARM_UP_STEPS + 1):
+        logits = scale * (torch.randn(samples, classes) + 3 * torch.eye(classes)[labels])
+        assert method.loss(logits, labels, range(samples)).isfinite()
         method.end_epoch()
     assert torch.allclose(method.belief.sum(1), torch.ones(samples))
     assert torch.allclose(method.transition.sum(1), torch.ones(classes))
@@ -62,6 +64,18 @@ def test_the_warm_up_is_plain_cross_entropy():
     logits, labels = torch.randn(6, 3), torch.tensor([0, 1, 2] * 2)
     loss = svlib.SmallVotePlus(6, 3).loss(logits, labels, range(6))
     assert torch.allclose(loss, torch.nn.functional.cross_entropy(logits, labels))
+
+
+@pytest.mark.parametrize(("name", "rate"), [("breast_cancer", 0), ("wine", 0), ("iris", 0.25)])
+def test_a_network_that_has_yet_to_learn_does_not_blame_the_labels(name, rate):
+    x, y = getattr(datasets, f"load_{name}")(return_X_y=True)  # few rows, and not scaled
+    data = svlib.Data(x[::2], svlib.add_noise(y[::2], "symmetric", rate), x[1::2], y[1::2])
+    runs = svlib.sweep(
+        ["standard", "small-vote+"], datasets=data, seeds=range(3), model="mlp", store=None
+    )
+    ends = svlib.summarize(runs, last=1).groupby("method").mean(numeric_only=True)
+    assert ends.test_accuracy["small-vote+"] > ends.test_accuracy["standard"] - 0.01
+    assert ends.estimated_noise_rate["small-vote+"] < rate + 0.15
 
 
 def test_it_finds_the_noise_in_a_users_own_loop():
