@@ -1,5 +1,6 @@
 """Acting on a report: confused classes, and the review file there and back."""
 
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -160,7 +161,8 @@ def test_the_file_carries_a_spot_check(tmp_path, audit):
     assert low < 0.1 < high
 
 
-def test_a_review_in_the_first_format_opens():
-    folder = Path(__file__).parents[1] / "format1"
-    report = find_label_errors(folder / "review-table.csv", label="kind")
-    assert read_review(folder / "review.xlsx", report).tolist() == ["007", "NA", "rosé"] * 20
+def test_a_review_in_the_first_format_opens(tmp_path):
+    calls = runpy.run_path(str((folder := Path(__file__).parent / "format1") / "calls.py"))
+    report = find_label_errors(calls["save_table"](tmp_path / "table.csv"), label="kind")
+    assert (report.given_label != calls["TRUE"]).sum() == 6
+    assert read_review(folder / "suspects.xlsx", report).tolist() == calls["TRUE"]
