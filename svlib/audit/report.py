@@ -24,9 +24,7 @@ class Matrix(tuple):
         return self
 
 
-def build_report(
-    belief: np.ndarray, labels: Labels, cut: float = 0.5, **attrs: Any
-) -> pd.DataFrame:
+def build_report(belief: np.ndarray, labels: Labels, **attrs: Any) -> pd.DataFrame:
     """`belief[n, k]` is the probability that sample n is truly of class k."""
     known, report = labels.codes >= 0, labels.given.to_frame("given_label")
     codes = torch.tensor(labels.codes[known])
@@ -41,9 +39,9 @@ def build_report(
         numbered = name.strip("0123456789") == rival.strip("0123456789") and name != rival
         if get_close_matches(name, [rival], cutoff=0.65) and not numbered:
             score[row] = max(score[row], 0.9)
-    best = np.where(score <= cut, labels.codes, runner_up)
+    best = np.where(score <= 0.5, labels.codes, runner_up)
     report["suggested_label"] = pd.Series(labels.classes.take(best), report.index)
-    report["score"], report["flagged"] = score, score > cut
+    report["score"], report["flagged"] = score, score > 0.5
     report["runner_up"] = pd.Series(labels.classes.take(runner_up), report.index)
     report.attrs = attrs | {
         "noise_rate": float(score[known].mean()),
@@ -79,7 +77,7 @@ def plot_suspects(report: pd.DataFrame, images: Any, count: int = 24) -> "Figure
         raise ValueError("The report has no scores for these images. Pass those it was made from.")
     captions = [
         f"given: {plots.shorten(given, 16)}\nsuggested: {plots.shorten(to, 12)}\nscore {score:.2f}"
-        for given, to, score in top[["given_label", "suggested_label", "score"]].to_numpy()
+        for given, to, score in zip(top.given_label, top.suggested_label, top.score, strict=True)
     ]
     title = f"The {len(top)} most suspect labels, of which {top.flagged.sum()} are flagged"
     return plots.gallery(read_all(source, rows, 128), captions, title, columns=6)

@@ -5,16 +5,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from importlib import import_module
+from io import BufferedReader
 from pathlib import Path
+from threading import Lock
 
 import numpy as np
 from joblib import cpu_count
 from PIL import Image, ImageOps
-from PIL.JpegImagePlugin import JpegImageFile
 
 IMAGE_NAME = re.compile(r"(?i)\.(avif|bmp|gif|hei[cf]|jfif|jp2|jpe?g|p[gp]m|png|tiff?|webp)$")
 SPLITS = {"train": "train", "test": "test"} | dict.fromkeys(["val", "valid", "validation"], "val")
 SPLITS |= {"training": "train", "testing": "test"}
+_PIXEL_LIMIT = Lock()  # Pillow has one limit for all threads
 
 
 def list_folder(root: Path) -> tuple[dict[str, str | None], dict[str, str]]:
@@ -59,13 +61,23 @@ def to_bytes(pixels: np.ndarray, low: float, high: float) -> np.ndarray:
     return scaled.round().clip(0, 255).astype(np.uint8)
 
 
+def _open(stream: BufferedReader) -> Image.Image:
+    """Pillow refuses a photograph of 200 megapixels, though we never decode a JPEG at that size."""
+    with _PIXEL_LIMIT:
+        if (limit := Image.MAX_IMAGE_PIXELS) and stream.peek(2)[:2] == b"\xff\xd8":
+            Image.MAX_IMAGE_PIXELS = 8 * limit
+        try:
+            return Image.open(stream)
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
+
+
 def read_image(path: str | Path, side: int) -> np.ndarray:
     """Any photograph as upright RGB uint8, resized to `side` x `side`."""
     if Path(path).suffix.lower() in (".heic", ".heif"):
         import_module("pi_heif").register_heif_opener()
     with open(path, "rb") as stream:
-        # Image.open refuses 200 megapixels, though a JPEG is never decoded at that size.
-        file = JpegImageFile(stream) if stream.peek(2)[:2] == b"\xff\xd8" else Image.open(stream)
+        file = _open(stream)
         file.draft("RGB", (side, side))  # a JPEG decodes far faster at 1/2, 1/4 or 1/8 size
         ImageOps.exif_transpose(file, in_place=True)
         image: Image.Image = file

@@ -60,6 +60,12 @@ def test_a_messy_folder(backbone, folder, capsys):
     figure.canvas.draw()
 
 
+def test_whole_numbers_are_captioned_as_such(backbone):
+    figure = svlib.plot_suspects(svlib.find_label_errors(PIXELS, GIVEN), PIXELS, count=6)
+    pairs = {f"given: {(k + 1) % 3}\nsuggested: {k}" for k in range(3)}
+    assert {ax.get_title().rpartition("\n")[0] for ax in figure.axes} <= pairs
+
+
 def test_an_empty_or_missing_folder(tmp_path):
     with pytest.raises(ValueError, match="empty of images"):
         svlib.find_label_errors(tmp_path)
@@ -179,6 +185,9 @@ def test_a_jpeg_past_pillows_limit_is_read(tmp_path, monkeypatch):
     Image.new("RGB", (400, 300), "white").save(tmp_path / "a.jpg")
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 20_000)
     assert read_image(tmp_path / "a.jpg", 8).min() == 255
+    Image.new("RGB", (400, 300)).save(tmp_path / "a.png")  # which would be decoded whole
+    with pytest.raises(Image.DecompressionBombError):
+        read_image(tmp_path / "a.png", 8)
 
 
 RED_HEIC = (
