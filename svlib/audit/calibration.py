@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, log_expit, logit, softmax
+from scipy.special import expit, logit, softmax
 
 CUT = 0.4  # on calibrated scores, F1 peaks at a cut of half that F1
 
@@ -52,14 +52,22 @@ def _fit(score: pd.Series, wrong: pd.Series) -> tuple[pd.Series, tuple[float, fl
     trust, (level, slope, rank_level, rank_slope) = rng.random(20_000), rng.normal(size=(4, 20_000))
     level = trust * (0.5 + level) + (1 - trust) * (2.5 * rank_level - 2)
     curves = np.c_[level, trust * np.exp(0.3 * slope), (1 - trust) * np.exp(0.5 + 0.6 * rank_slope)]
+    # Some wrong labels look right, and some right ones wrong, so no curve runs quite from 0 to 1.
+    floor, ceiling = rng.beta(0.5, 10, 20_000), 0.999 - rng.beta(0.5, 10, 20_000)
+
+    def chance(which: np.ndarray, points: pd.DataFrame) -> np.ndarray:
+        rise = expit(points.to_numpy() @ curves[which].T)
+        return (floor[which] + (ceiling[which] - floor[which]) * rise).T
+
     bins = x.assign(wrong=wrong).groupby((place * 100).astype(int))
     found, seen, sizes = bins.wrong.agg(["sum", "count", "size"]).to_numpy(int).T
-    odds = curves @ bins[list(x)].mean().to_numpy().T
-    fit = odds @ found + log_expit(-odds) @ seen
+    chances = chance(np.arange(len(curves)), bins[list(x)].mean())
+    fit = np.log(chances) @ found + np.log1p(-chances) @ (seen - found)
     fit *= min(1, 500 / len(wrong))  # no curve is exact, however many rows are checked
     kept = rng.choice(len(curves), 2000, p=softmax(fit))
-    unseen = rng.binomial(sizes - seen, expit(odds[kept])).sum(1)
-    low, high = (wrong.sum() + np.quantile(unseen, [0.025, 0.975])) / len(score)
-    chance = sum(expit(x.to_numpy() @ curve) for curve in curves[kept[:200]]) / 200
-    settled = wrong.reindex(score.index).fillna(pd.Series(chance, score.index))
-    return settled, (float(low * wrong.any()), float(high))
+    unseen = rng.binomial(sizes - seen, chances[kept]).sum(1)
+    half = wrong.any() * (len(score) / len(wrong) - 1) / 2  # finds are whole: allow half of one
+    ends = (np.quantile(unseen, [0.025, 0.975]) + [-half, half]).clip(0, len(score) - len(wrong))
+    low, high = (wrong.sum() + ends) / len(score)
+    mean = pd.Series(sum(chance(curve, x) for curve in kept[:200]) / 200, score.index)
+    return wrong.reindex(score.index).fillna(mean), (float(low * wrong.any()), float(high))

@@ -35,6 +35,16 @@ def test_a_hundred_rows_give_the_rate_and_the_cut(level, shift):
     assert np.mean([f1_score(wrong, result.flagged) for result in results]) > best - 0.03
 
 
+def test_the_interval_allows_for_mistakes_that_no_score_shows():
+    report, _ = made_up()
+    report["score"] = expit(np.where(np.arange(3000) < 300, 6, -9) + np.sin(np.arange(3000)))
+    wrong = (report.score > 0.5) | (np.random.default_rng(0).random(3000) < 0.025)
+    true = report.given_label.mask(wrong, report.runner_up)
+    results = [calibrate(report, true[spot_check(report, seed=n).index]) for n in range(20)]
+    low, high = np.array([result.attrs["noise_rate_interval"] for result in results]).T
+    assert np.sum((low <= wrong.mean()) & (wrong.mean() <= high)) >= 19
+
+
 def test_checked_rows_are_settled_and_flags_suggest_another_class():
     report, true = made_up()
     report.attrs["digest"], before = "kept", report.copy()
