@@ -34,7 +34,8 @@ class Judge:
         # columns may well overlap, but an embedding holds all that the labeller saw.
         low, middle, high = np.percentile(fitted[:2000], [25, 50, 75], axis=0)
         measures = np.sum((low < middle) & (middle < high))
-        self.weight = 1.5 * skill * float(np.clip((measures - 32) / 96, 0, 1))
+        overlap = min(10 * (1 - q.amax(1).mean().item()), 1)  # a sure q can hide few mistakes
+        self.weight = 1.5 * skill * overlap * float(np.clip((measures - 32) / 96, 0, 1))
         if self.weight:
             self.poll = Poll(fitted, posterior(q, labels, transition).numpy(), 10, self.seed)
             q = sway(q, self.poll.ask(fitted), self.blend.share, self.weight)
