@@ -10,6 +10,7 @@ from pathlib import Path
 import nbclient
 import pandas as pd
 from book import NOTEBOOKS, ROOT, hide_progress_bars, outputs, tagged
+from jupyter_client import KernelManager
 from nbformat import NotebookNode, v4
 from papermill.iorw import load_notebook_node
 from papermill.parameterize import parameterize_notebook
@@ -17,8 +18,13 @@ from papermill.parameterize import parameterize_notebook
 CLAIM = re.compile(r"^(✓|✗ Not in this run:) (.*?)(?: \(measured: (.*)\))?$", re.MULTILINE)
 FIRST_SEED = 1000  # nothing is tuned on seeds from here up
 NEEDED = 0.95
-PRECISION = """import torch, svlib.runtime.device
-svlib.runtime.device.fast_dtype = lambda device: torch.{}"""
+PRELUDE = """%reset -f
+%matplotlib agg
+%run {script!r} {precision} {runs!r}"""
+
+
+def digest(texts: list[str]) -> str:
+    return hashlib.sha256(json.dumps(texts).encode()).hexdigest()[:16]
 
 
 def prepared(path: Path, seed: int, precision: str) -> NotebookNode:
@@ -26,7 +32,10 @@ def prepared(path: Path, seed: int, precision: str) -> NotebookNode:
     for cell in tagged(notebook, "exercise") + tagged(notebook, "check"):
         notebook.cells.remove(cell)
     notebook = parameterize_notebook(notebook, {"seed": seed}, kernel_name="python3")
-    notebook.cells.insert(0, v4.new_code_cell(PRECISION.format(precision)))
+    library = digest([file.read_text("utf-8") for file in sorted(ROOT.glob("svlib/**/*.py"))])
+    script, runs = (ROOT / "notebooks/tools/claims_kernel.py").as_posix(), f"runs-{library}"
+    prelude = PRELUDE.format(script=script, precision=precision, runs=runs)
+    notebook.cells.insert(0, v4.new_code_cell(prelude))
     return notebook
 
 
@@ -36,15 +45,16 @@ def verdicts(notebook: NotebookNode) -> list[dict[str, object]]:
     return [{"claim": text, "held": mark == "✓", "measured": value} for mark, text, value in found]
 
 
-def trial(path: Path, seed: int, precision: str, folder: Path) -> pd.DataFrame:
+def trial(
+    path: Path, seed: int, precision: str, folder: Path, kernel: KernelManager
+) -> pd.DataFrame:
     """Kept under a digest of the notebook's code and the library's, so an edit runs it again."""
     notebook = prepared(path, seed, precision)
     code = [cell.source for cell in notebook.cells if cell.cell_type == "code"]
-    code += [file.read_text("utf-8") for file in sorted(ROOT.glob("svlib/**/*.py"))]
-    kept = folder / f"{hashlib.sha256(json.dumps(code).encode()).hexdigest()[:16]}.json"
+    kept = folder / f"{digest(code)}.json"
     if not kept.exists():
         print(f"Running {path.name}, seed {seed}, {precision}", flush=True)
-        kept.write_text(json.dumps(verdicts(nbclient.execute(notebook, cwd=str(folder)))))
+        kept.write_text(json.dumps(verdicts(nbclient.execute(notebook, km=kernel))))
     found = pd.DataFrame(json.loads(kept.read_text()))
     return found.assign(notebook=path.name[:2], precision=precision, seed=seed)
 
@@ -75,5 +85,9 @@ if __name__ == "__main__":
     (store := ROOT / "build/claims").mkdir(parents=True, exist_ok=True)
     hide_progress_bars()
     cases = product(range(asked.first_seed, asked.first_seed + asked.seeds), asked.precision, paths)
-    everything = [trial(path, seed, precision, store) for seed, precision, path in cases]
+    (kernel := KernelManager()).start_kernel(cwd=str(store))  # one for all, to import torch once
+    try:
+        everything = [trial(path, seed, kind, store, kernel) for seed, kind, path in cases]
+    finally:
+        kernel.shutdown_kernel(now=True)
     raise SystemExit(0 if report(pd.concat(everything)) else 1)

@@ -64,4 +64,4 @@ def test_the_count_of_claims_asks_for_19_in_20(lesson, capsys, failures, good):
 
 def test_a_trial_sets_the_seed_and_the_precision():
     code = [cell.source for cell in claims.prepared(NOTEBOOKS[0], 1003, "bfloat16").cells]
-    assert "torch.bfloat16" in code[0] and "# Parameters\nseed = 1003\n" in code
+    assert " bfloat16 " in code[0] and "# Parameters\nseed = 1003\n" in code
