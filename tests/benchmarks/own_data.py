@@ -8,13 +8,12 @@ All but `tables` need the crowd-labelled sets in $SVLIB_DATA/human.
 
 import argparse
 import os
+import tempfile
 import time
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from joblib import Memory
 from sklearn import datasets
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
@@ -29,7 +28,7 @@ from svlib.audit.texts import embed_texts
 
 NOISES = [("symmetric", 0.0), ("symmetric", 0.1), ("symmetric", 0.3), ("pair", 0.2)]
 HUMAN = Path(os.environ.get("SVLIB_DATA", "~/.cache/svlib")).expanduser() / "human"
-CIFAR_ROWS = slice(2000, 4000)
+CIFAR_STARTS, CIFAR_ROWS = (2_000, 20_000), 2_000
 
 
 def show(*cells, header=False):
@@ -45,7 +44,7 @@ def held_out(model, x, y):
 
 def tuned(x, y):
     """Logistic regression, with the penalty that predicts the given labels best."""
-    models = [LogisticRegression(C=c, max_iter=300) for c in (0.001, 0.003, 0.01, 0.03, 0.1)]
+    models = [LogisticRegression(C=c, max_iter=300) for c in (3e-4, 0.001, 0.003, 0.01, 0.03, 0.1)]
     return min(
         (held_out(model, scale(x.astype(float)), y) for model in models),
         key=lambda p: log_loss(y, p),
@@ -117,12 +116,19 @@ def tables(options):
     )
 
 
-def features(name):
-    if name == "news":
-        return embed_texts(pd.read_csv(HUMAN / "news.csv").text.tolist())
-    if name == "scenes":
-        return embed(Folder(HUMAN / "scenes"))
-    return embed(Pictures(svlib.load_dataset("cifar10").x_train[CIFAR_ROWS]))
+def features(name, cache):
+    """The embeddings of scenes, news, news-test or cifar10-START, kept in the folder `cache`."""
+    if not (path := Path(cache, f"{name}.npy")).exists():
+        if name.startswith("news"):
+            x = embed_texts(pd.read_csv(HUMAN / f"{name}.csv").text.tolist())
+        elif name == "scenes":
+            x = embed(Folder(HUMAN / "scenes"))
+        else:
+            images = svlib.load_dataset("cifar10").x_train[int(name.partition("-")[2]) :]
+            x = embed(Pictures(images[:CIFAR_ROWS]))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.save(path, x)
+    return np.load(path)
 
 
 def crowds(options):
@@ -132,15 +138,17 @@ def crowds(options):
         classes = pd.Index(sorted(set(table.true)))
         return classes.get_indexer(table.given), classes.get_indexer(table.true)
 
-    news, x = pd.read_csv(HUMAN / "news.csv"), options.features("news")
+    news, x = pd.read_csv(HUMAN / "news.csv"), features("news", options.cache)
     yield "news, last 3,000", x[3000:], *labels(news[3000:])
     yield "news, all 6,000", x, *labels(news)
     music = pd.read_csv(HUMAN / "music.csv")
     yield "music", music.filter(like="feature").to_numpy(), *labels(music)
-    for noise in ["aggregate", "random1", "worst"]:
-        data = svlib.load_dataset("cifar10", noise=noise)
-        given, true = (np.asarray(y[CIFAR_ROWS]) for y in (data.y_train, data.y_true))
-        yield f"CIFAR-10N {noise}", options.features("cifar10"), given, true
+    for start in CIFAR_STARTS:
+        x, rows = features(f"cifar10-{start}", options.cache), slice(start, start + CIFAR_ROWS)
+        for noise in ["aggregate", "random1", "worst"]:
+            data = svlib.load_dataset("cifar10", noise=noise)
+            given, true = (np.asarray(y[rows]) for y in (data.y_train, data.y_true))
+            yield f"CIFAR-10N {noise}, from {start:,}", x, given, true
 
 
 def human(options):
@@ -155,15 +163,23 @@ def human(options):
     for name, x, given, true in crowds(options):
         wrong, (report, flags) = given != true, verdicts(x, given)
         if (key := true.tobytes()) not in alarms:
-            alarms[key] = " / ".join(f"{f.mean():.1%}" for f in verdicts(x, true)[1])
+            alarms[key] = " / ".join(f"{f.mean():.2%}" for f in verdicts(x, true)[1])
         rates = f"{wrong.mean():.1%}", f"{report.attrs['noise_rate']:.1%}"
         scores = " / ".join(f"{f1_score(wrong, f):.3f}" for f in flags)
         show(name, *rates, scores, f"{best_f1(wrong, report.score):.3f}", alarms[key])
 
 
+def unseen_mistakes():
+    """Digits with 10% noise, and more wrong labels that no judge could tell from right ones."""
+    x, y = datasets.load_digits(return_X_y=True)
+    for share in (0, 0.03, 0.1):
+        true = svlib.add_noise(y, "symmetric", share, seed=1)
+        yield f"digits, {share:.0%} unseen", x, svlib.add_noise(y, "pair", 0.1), true
+
+
 def spot_checks(options):
     show("labels", "RMS error", "covered", "width", "F1", "best cut", header=True)
-    for name, x, given, true in crowds(options):
+    for name, x, given, true in [*crowds(options), *unseen_mistakes()]:
         report, wrong, results = find_label_errors(x, given), given != true, []
         for seed in range(options.draws):
             rows = svlib.spot_check(report, 100, seed).index
@@ -178,7 +194,7 @@ def spot_checks(options):
 
 def photos(options):
     """The scenes, with exactly a tenth of the labels swapped."""
-    x, scene = options.features("scenes"), np.arange(800) // 100
+    x, scene = features("scenes", options.cache), np.arange(800) // 100
     pairs = [np.isin(scene, (a, b)) for a in range(8) for b in range(a)]
     show("photographs", "draws", "mean F1", "lowest", "under 0.90", "cleanlab's", header=True)
     for name, draws in {
@@ -204,10 +220,11 @@ if __name__ == "__main__":
     commands = {"tables": tables, "human": human, "spot-checks": spot_checks, "photos": photos}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("commands", choices=commands, nargs="+")
-    parser.add_argument("--rows", type=int, default=6_000, help="tables: the most rows of each")
-    parser.add_argument("--draws", type=int, default=60, help="spot-checks: how many of each set")
+    parser.add_argument("--rows", type=int, default=100_000, help="tables: the most rows of each")
+    parser.add_argument("--draws", type=int, default=100, help="spot-checks: how many of each set")
     parser.add_argument("--cache", help="a folder that keeps the embeddings between runs")
     options = parser.parse_args()
-    options.features = cache(Memory(options.cache, verbose=0).cache(features))
-    for command in options.commands:
-        commands[command](options)
+    with tempfile.TemporaryDirectory() as scratch:
+        options.cache = options.cache or scratch
+        for command in options.commands:
+            commands[command](options)
