@@ -2,11 +2,10 @@
 
     python tests/benchmarks/inputs.py {times,memory,classifier,finetune}
 
-It reads news.csv, news-test.csv and scenes/ from $SVLIB_DATA/human. Seconds are CPU time.
+It reads the news, the music and the scenes from $SVLIB_DATA/human. Seconds are CPU time.
 """
 
 import argparse
-import os
 import shutil
 import subprocess
 import sys
@@ -17,18 +16,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from own_data import HUMAN, features
 from PIL import Image
 from sklearn.linear_model import LogisticRegressionCV
-from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from stopwatch import table
 
 import svlib
-from svlib.audit.photos import Pictures, embed
-from svlib.audit.texts import embed_texts
+from svlib.audit.opinions import Panel
 from svlib.runtime.device import describe, pick_device
-
-HUMAN = Path(os.environ.get("SVLIB_DATA", "~/.cache/svlib"), "human").expanduser()
 
 
 def made_up_table(count):
@@ -125,43 +121,50 @@ def noisy_scenes(folder, rate, seed):
 
 
 def classifier(scratch):
-    """Against logistic regression, with a cross-validated penalty, on the same features."""
+    """Against its own three models with no noise model, and a tuned logistic regression."""
 
-    def row(name, x, y, x_test, y_test, features):
-        ours = svlib.SmallVoteClassifier(progress=False).fit(x, y)
-        plain = make_pipeline(StandardScaler(), LogisticRegressionCV(max_iter=300))
-        plain.fit(features(x), y)
-        return (
-            name,
-            f"{ours.score(x_test, y_test):.1%}",
-            f"{plain.score(features(x_test), y_test):.1%}",
-        )
+    def row(name, x, y, x_test, y_test, embedded, embedded_test):
+        ours = svlib.SmallVoteClassifier(progress=False).fit(x, y).predict(x_test)
+        classes, codes = np.unique(y, return_inverse=True)
+        train = (scaler := StandardScaler()).fit_transform(embedded)
+        test = scaler.transform(embedded_test)
+        (panel := Panel()).fit(train, codes, seed=0)
+        same = classes[panel.predict(test).mean(0).argmax(1)]
+        logistic = LogisticRegressionCV(max_iter=300).fit(train, y).predict(test)
+        return name, *(f"{np.mean(guesses == y_test):.1%}" for guesses in (ours, same, logistic))
 
     def rows():
-        news, test = (pd.read_csv(HUMAN / name) for name in ("news.csv", "news-test.csv"))
-        sets = news.text.tolist(), news.given, test.text.tolist(), test.true
-        yield row("news", *sets, lambda texts: embed_texts(texts, progress=False))
+        cache = options.cache or scratch
+        news, test = (pd.read_csv(HUMAN / f"{name}.csv") for name in ("news", "news-test"))
+        embedded = features("news", cache), features("news-test", cache)
+        yield row("news", news.text, news.given, test.text, test.true, *embedded)
+        music, test = (pd.read_csv(HUMAN / f"{name}.csv") for name in ("music", "music-test"))
+        x, x_test = music.filter(like="feature"), test.filter(like="feature")
+        yield row("music", x, music.given, x_test, test.true, x, x_test)
+        x = features("scenes", cache)
         for seed in range(3):
             folder, *test = noisy_scenes(scratch / str(seed), 0.3, seed)
-            paths = sorted(folder.glob("*/*"))
-            sets = paths, [path.parent.name for path in paths], *test
-            yield row(f"scenes, seed {seed}", *sets, lambda x: embed(Pictures(x), progress=False))
+            paths = sorted(folder.glob("*/*"), key=lambda path: int(path.stem))
+            given = [path.parent.name for path in paths]
+            yield row(f"scenes, seed {seed}", paths, given, *test, x[::2], x[1::2])
 
-    table("Test accuracy", ["data", "SmallVoteClassifier", "logistic regression"], rows())
+    header = ["data", "SmallVoteClassifier", "its models, averaged", "logistic regression"]
+    table("Test accuracy", header, rows())
 
 
 def finetune(scratch):
-    def row(method):
+    def row(seed, method):
+        folder, paths, true = noisy_scenes(scratch / f"{method}{seed}", 0.3, seed)
         start = time.process_time()
-        run = svlib.train(folder, method, model="resnet18.a1_in1k", progress=False)
+        run = svlib.train(folder, method, seed=seed, model="resnet18.a1_in1k", progress=False)
         seconds = time.process_time() - start
         guesses = np.array(run.data.class_names)[run.predict(paths).argmax(1)]
         kept = run.history.kept_fraction.iloc[-1]
-        return method, f"{np.mean(guesses == true):.1%}", f"{kept:.0%}", f"{seconds:.0f}"
+        return seed, method, f"{np.mean(guesses == true):.1%}", f"{kept:.0%}", f"{seconds:.0f}"
 
-    folder, paths, true = noisy_scenes(scratch, 0.3, 0)
-    rows = map(row, options.only or ["small-vote+", "standard"])
-    table("Fine-tuning", ["method", "test accuracy", "labels trusted", "seconds"], rows)
+    methods = options.only or ["small-vote+", "standard"]
+    rows = (row(seed, method) for seed in range(options.seeds) for method in methods)
+    table("Fine-tuning", ["seed", "method", "test accuracy", "labels trusted", "seconds"], rows)
 
 
 if __name__ == "__main__":
@@ -172,6 +175,8 @@ if __name__ == "__main__":
     parser.add_argument("--rows", nargs="*", type=int, default=[1_000_000], help="memory")
     parser.add_argument("--photos", nargs="*", type=int, default=[1_000, 10_000], help="memory")
     parser.add_argument("--backbone", help="memory: a smaller network makes it quicker")
+    parser.add_argument("--seeds", type=int, default=2, help="finetune")
+    parser.add_argument("--cache", help="classifier: a folder that keeps the rivals' embeddings")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     print(f"Measured on {describe(pick_device())}.")
