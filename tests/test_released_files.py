@@ -30,6 +30,11 @@ def no_training(monkeypatch):
     monkeypatch.setattr(sweeps, "train", lambda *a, **k: pytest.fail("a stored run was repeated"))
 
 
+def warm_up_as_then(monkeypatch):
+    """These runs' three epochs are nine steps, after which small-vote+ now waits on."""
+    monkeypatch.setattr(svlib.SmallVotePlus, "_has_an_opinion", lambda self, steps: True)
+
+
 def in_order(table):
     return table.sort_values(["method", "selector", "epoch"], ignore_index=True)
 
@@ -43,7 +48,8 @@ def test_every_methods_finished_run_is_skipped(old, no_training):
     pd.testing.assert_frame_equal(swept[["key", "train_loss"]], stored[["key", "train_loss"]])
 
 
-def test_every_methods_curves_are_what_they_were(old):
+def test_every_methods_curves_are_what_they_were(old, monkeypatch):
+    warm_up_as_then(monkeypatch)
     then, now = in_order(svlib.load_results(old / "store")), in_order(calls.sweep(None))
     for column in ("train_loss", "test_accuracy", "label_f1", "clean_fitted", "lr"):
         np.testing.assert_allclose(now[column], then[column], atol=2e-4, err_msg=column)
@@ -81,10 +87,11 @@ def test_a_sweeps_unfinished_run_resumes(old):
 
 
 @pytest.mark.parametrize("name", calls.STOPPED)
-def test_a_checkpoint_resumes_to_the_end_of_an_unbroken_run(old, name):
+def test_a_checkpoint_resumes_to_the_end_of_an_unbroken_run(old, name, monkeypatch):
     epochs, folder = [], old / "stopped" / name.replace(" ", "-")
     run = calls.train(name, checkpoint=folder, on_epoch=lambda run: epochs.append(run.epoch))
     assert epochs == [4, 5, 6]
+    warm_up_as_then(monkeypatch)
     torch.testing.assert_close(run.model.state_dict(), calls.train(name).model.state_dict())
 
 

@@ -183,7 +183,7 @@ def test_slips_are_named(fit, blobs, options, error, words):
 def test_unusable_inputs_are_named(fit, blobs):
     with pytest.raises(ValueError, match="number of classes"):
         fit(svlib.Data(blobs.x_train, np.zeros(100, dtype=int)))
-    with pytest.raises(TypeError, match=r"svlib.Data\(x_train, y_train\)"):
+    with pytest.raises(TypeError, match=r"svlib.Data\(x, y\)"):
         svlib.train(blobs.x_train, blobs.y_train)
     with pytest.raises(ValueError, match="unlike x_train"):
         fit(blobs).predict(np.zeros((2, 6)))
