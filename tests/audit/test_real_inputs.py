@@ -9,7 +9,10 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import f1_score
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score, log_loss
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.preprocessing import scale
 
 import svlib
 
@@ -74,3 +77,27 @@ def test_fine_tuning_real_weights(scenes):
     run = svlib.train(folder, model="resnet18.a1_in1k", epochs=3, batch_size=12, progress=False)
     guesses = np.array(run.data.class_names)[run.predict(list(new.index)).argmax(1)]
     assert np.mean(guesses == new) > 0.8
+
+
+def test_a_tenth_of_the_photographs_swapped(human):
+    paths = [sorted((human / "scenes" / name).iterdir())[:100] for name in ("highway", "street")]
+    true, wrong = np.arange(200) // 100, np.arange(200) % 10 == 0
+    report = svlib.find_label_errors(paths[0] + paths[1], true ^ wrong, progress=False)
+    assert f1_score(wrong, report.flagged) >= 0.9
+
+
+def test_a_crowds_mistakes_against_cleanlab(human):
+    from cleanlab.filter import find_label_issues
+
+    def verdicts(y):
+        models = [LogisticRegression(C=c, max_iter=300) for c in (0.003, 0.01, 0.03, 0.1)]
+        held_out = [cross_val_predict(m, x, y, cv=folds, method="predict_proba") for m in models]
+        tuned = min(held_out, key=lambda p: log_loss(y, p))
+        return svlib.find_label_errors(x, y).flagged, find_label_issues(y, tuned, n_jobs=1)
+
+    music, folds = pd.read_csv(human / "music.csv"), StratifiedKFold(shuffle=True, random_state=0)
+    x, classes = scale(music.filter(like="feature")), pd.Index(sorted(set(music.true)))
+    given, true = classes.get_indexer(music.given), classes.get_indexer(music.true)
+    ours, theirs = (f1_score(given != true, flags) for flags in verdicts(given))
+    our_alarms, their_alarms = (flags.sum() for flags in verdicts(true))
+    assert ours >= theirs + 0.03 and our_alarms <= their_alarms
