@@ -109,6 +109,9 @@ class Encoder:
 
     def transform(self, table: pd.DataFrame, progress: bool = False) -> np.ndarray:
         rows = [part(table.iloc[:, n], progress) for n, part in self.parts.items()]
+        self.spans: list[int] = []
+        for part, axes in zip(self.parts.values(), map(len, rows), strict=True):
+            self.spans += [axes] if isinstance(part, Categories) else [1] * axes
         return np.concatenate(rows, dtype=np.float32).T
 
 

@@ -64,7 +64,8 @@ class Audit:
         if isinstance(samples, Pictures):
             return self._fit_images(samples, labels)
         self.encoder = Encoder(samples, labels.codes, self.ignore, self.backbone)
-        belief = self.judge.fit(self.encoder.transform(samples, self.progress), labels.codes)
+        x = self.encoder.transform(samples, self.progress)
+        belief = self.judge.fit(x, labels.codes, self.encoder.spans)
         report = build_report(belief, labels, ignored_columns=self.encoder.ignored)
         return _finish(report, samples, self.encoder.left_out)
 

@@ -10,7 +10,7 @@ from sklearn.neighbors import NearestNeighbors
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from svlib.audit.opinions import Panel, Poll
+from svlib.audit.opinions import Panel, Poll, Spans
 from svlib.methods.noise_model import USUAL_RATE, Blend, count_transitions, posterior, sharpen
 
 FIT_ROWS, FIT_CELLS = 100_000, 16_000_000  # larger data is judged by a fit to a random part
@@ -23,12 +23,13 @@ class Judge:
     def __init__(self, seed: int = 0) -> None:
         self.seed, self.panel = seed, Panel()
 
-    def fit(self, x: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    def fit(self, x: np.ndarray, codes: np.ndarray, spans: Spans = None) -> np.ndarray:
         """Returns the belief in each true class."""
         original = originals(x, codes)
         rows = sample(np.where(original == np.arange(len(x)), codes, -1), self.seed)
         fitted, labels = x[rows], torch.tensor(codes[rows])
-        self.blend, q, skill = fit_blend(self.panel.fit(fitted, codes[rows], self.seed), labels)
+        opinions = self.panel.fit(fitted, codes[rows], self.seed, spans)
+        self.blend, q, skill = fit_blend(opinions, labels)
         transition = self.blend.transition()
         # People err more on some kinds of sample, which the likelihood takes for overlap. A few
         # columns may well overlap, but an embedding holds all that the labeller saw.

@@ -8,13 +8,13 @@ import pytest
 import torch
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits
 from sklearn.ensemble import ExtraTreesClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics import f1_score
 from sklearn.model_selection import cross_val_predict
 
 from svlib import add_noise, find_label_errors
 from svlib.audit import judge
-from svlib.audit.opinions import Poll, ridge
+from svlib.audit.opinions import Poll, Ridge
 
 
 def blobs(rows=600, shares=(1 / 3,) * 3, gap=3.0, rate=0.1, seed=0, width=4):
@@ -159,9 +159,11 @@ def test_ridge_leaves_each_row_out():
     rng = np.random.default_rng(0)
     x, targets = rng.normal(size=(40, 5)), np.eye(2)[np.arange(40) % 2]
     x[:, 0] += 9 * targets[:, 0]
-    model, left_out = ridge(x, targets)
-    without = type(model)([model.alpha_]).fit(x[1:], targets[1:])
-    assert left_out[0] == pytest.approx(without.predict(x[:1])[0], abs=1e-5)
+    left_out = (ours := Ridge()).fit(x, targets)
+    theirs = RidgeCV(40 * x.var(0).mean() * np.logspace(-3, 1, 5)).fit(x, targets)
+    assert ours.predict(x) == pytest.approx(theirs.predict(x), abs=1e-4)
+    without = RidgeCV([theirs.alpha_]).fit(x[1:], targets[1:])
+    assert left_out[0] == pytest.approx(without.predict(x[:1])[0], abs=1e-4)
 
 
 def test_a_poll_does_not_ask_the_sample_itself():
