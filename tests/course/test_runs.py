@@ -221,7 +221,7 @@ def test_jupyterlab_runs_all_of_notebook_one_and_a_sweep_with_one_quiet_bar(lab)
         texts = page.locator(".jp-OutputArea-child").all_inner_texts()
         assert failure.count() == 0 and not any("%|" in text for text in texts)
         blanks = page.locator(".jp-OutputArea-child:not(:has(img, pre, table))")
-        assert max(blanks.evaluate_all("all => all.map(node => node.offsetHeight)")) < 10
+        assert blanks.evaluate_all("all => all.filter(node => node.offsetHeight > 9).length") == 0
         assert any("✓" in text for text in texts)
         images = page.locator(".jp-OutputArea img")
         assert images.evaluate_all("all => all.filter(i => i.naturalWidth).length") == figures(
