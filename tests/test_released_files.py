@@ -32,7 +32,7 @@ def no_training(monkeypatch):
 
 def warm_up_as_then(monkeypatch):
     """These runs' three epochs are nine steps, after which small-vote+ now waits on."""
-    monkeypatch.setattr(svlib.SmallVotePlus, "_has_an_opinion", lambda self, steps: True)
+    monkeypatch.setattr(svlib.SmallVotePlus, "_has_an_opinion", lambda *_: True)
 
 
 def in_order(table):

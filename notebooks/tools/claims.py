@@ -4,6 +4,7 @@ import argparse
 import hashlib
 import json
 import re
+from functools import cache
 from itertools import product
 from pathlib import Path
 
@@ -27,13 +28,17 @@ def digest(texts: list[str]) -> str:
     return hashlib.sha256(json.dumps(texts).encode()).hexdigest()[:16]
 
 
+@cache  # the one kernel imports svlib once, so a later edit must not relabel its results
+def library() -> str:
+    return digest([file.read_text("utf-8") for file in sorted(ROOT.glob("svlib/**/*.py"))])
+
+
 def prepared(path: Path, seed: int, precision: str) -> NotebookNode:
     notebook = load_notebook_node(str(path))
     for cell in tagged(notebook, "exercise") + tagged(notebook, "check"):
         notebook.cells.remove(cell)
     notebook = parameterize_notebook(notebook, {"seed": seed}, kernel_name="python3")
-    library = digest([file.read_text("utf-8") for file in sorted(ROOT.glob("svlib/**/*.py"))])
-    script, runs = (ROOT / "notebooks/tools/claims_kernel.py").as_posix(), f"runs-{library}"
+    script, runs = (ROOT / "notebooks/tools/claims_kernel.py").as_posix(), f"runs-{library()}"
     prelude = PRELUDE.format(script=script, precision=precision, runs=runs)
     notebook.cells.insert(0, v4.new_code_cell(prelude))
     return notebook

@@ -56,18 +56,17 @@ class SmallVotePlus(PerSample):
     def end_epoch(self) -> None:
         steps = self.epoch * self._batches
         self.next_epoch(self.log_q)
-        if self.epoch > WARM_UP and self._has_an_opinion(steps):
-            # On the CPU, where sums always add up in the same order, so that a seed repeats.
-            seen = self.log_q[self.seen].cpu(), self.labels[self.seen].cpu()
+        # On the CPU, where sums always add up in the same order, so that a seed repeats.
+        seen = self.log_q[self.seen].cpu(), self.labels[self.seen].cpu()
+        if self.epoch > WARM_UP and self._has_an_opinion(steps, *seen):
             self.sharpness, transition = fit_noise(*seen)
             self.transition = transition.to(self.log_q.device)
             self.head_start = head_start(*seen).to(self.log_q.device)
 
-    def _has_an_opinion(self, steps: int) -> bool:
+    def _has_an_opinion(self, steps: int, log_q: Tensor, labels: Tensor) -> bool:
         """A network that is no better than a blind guess would blame the labels, for good."""
         if self.transition.trace() < len(self.transition):  # the warm-up is over already
             return True
-        log_q, labels = self.log_q[self.seen].cpu(), self.labels[self.seen].cpu()
         blind_loss = -(labels.bincount() / len(labels))[labels].log().mean()
         return steps >= WARM_UP_STEPS and bool(F.cross_entropy(log_q, labels) < blind_loss)
 
