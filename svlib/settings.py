@@ -1,6 +1,7 @@
 """What every method in a run shares, and the presets that size it from a test to the paper's."""
 
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 from torch import nn
 
@@ -80,12 +81,14 @@ def sawtooth(epoch: int, cycle: int, high: float, low: float) -> float:
 
 
 _FAST = Settings(batch_size=500, optimizer="muon", lr=0.01, schedule="falling", smoothing=0.2)
+_BARE: dict[str, Any] = {"shift": 0, "flip": False, "smoothing": 0.0}  # so that it memorises
 PRESETS = {
     "smoke": Settings(epochs=4, train_size=512, test_size=256, window=2, ramp=2, cycle=2),
     "quick": Settings(),
     "subset": Settings(epochs=30, train_size=10_000, test_size=2_500, cycle=3),
     "laptop": replace(_FAST, model="fast-cnn", epochs=15, window=2, ramp=2, cycle=2),
     "best": replace(_FAST, model="fast-cnn-wide", epochs=42),
+    "trial": replace(_FAST, model="fast-cnn-narrow", epochs=12, window=1, ramp=1, cycle=2, **_BARE),
     "gpu": Settings(model="cnn9", epochs=60, lr=0.001, shift=4, window=6, ramp=6, cycle=6),
     "paper": Settings(
         model="cnn9",

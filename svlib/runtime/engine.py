@@ -102,7 +102,7 @@ class Engine:
     def training(self, lr: float, method: "Method") -> Iterator[None]:
         """Surrounds an epoch's steps."""
         for group in self.optimizer.param_groups:
-            group["lr"] = float(lr)
+            group["lr"] = float(lr) * group.get("scale", 1)
         move_attributes(method, self.device)
         self._set_training(True)
         try:

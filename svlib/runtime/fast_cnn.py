@@ -50,7 +50,9 @@ class FastCNN(nn.Module):
         super().__init__()
         side, colours = min(shape[:2]), shape[2]
         shrink = max(side // 32, 1)
-        self.body = nn.Sequential(nn.AvgPool2d(shrink), Whiten(colours), nn.GELU())
+        self.body = nn.Sequential(
+            nn.AvgPool2d(shrink) if shrink > 1 else nn.Identity(), Whiten(colours), nn.GELU()
+        )
         side, channels = side // shrink - 1, 8 * colours
         for filters in (width, 4 * width, 4 * width):
             self.body.append(layer(channels, filters, pool=side > 1))

@@ -8,6 +8,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
+from svlib.runtime.device import fast_dtype
+
 MOMENTUM = 0.6
 FILTER_RATE, BIAS_RATE = 12, 3  # times the learning rate, which is that of the linear layers
 
@@ -15,45 +17,42 @@ FILTER_RATE, BIAS_RATE = 12, 3  # times the learning rate, which is that of the 
 def orthogonalised(matrix: Tensor) -> Tensor:
     """The same singular vectors, with singular values pushed towards 1 by Newton-Schulz rounds."""
     x = matrix / (matrix.norm() + 1e-7)
+    if fast_dtype(x.device) == torch.bfloat16:
+        x = x.bfloat16()
     for _ in range(3):
         gram = x @ x.T
-        x = 3.4445 * x + (2.0315 * gram @ gram - 4.775 * gram) @ x
-    return x
+        polynomial = gram.addmm(gram, gram, beta=-4.775, alpha=2.0315)
+        x = x.addmm(polynomial, x, beta=3.4445)
+    return x.to(matrix.dtype)
 
 
-class Muon(torch.optim.Optimizer):
+class Muon(torch.optim.Adam):
     """Filters step as far along their gradient's faint directions as along its strong ones.
 
     Each must be followed by batch norm, since its length is reset. Other weights take Adam's steps.
     """
 
     def __init__(self, weights: Iterable[Tensor], lr: float = 0.01) -> None:
-        super().__init__(weights, {"lr": lr})
+        groups: dict[int, list[Tensor]] = {FILTER_RATE: [], BIAS_RATE: [], 1: []}
+        for weight in weights:
+            groups[{4: FILTER_RATE, 1: BIAS_RATE}.get(weight.ndim, 1)].append(weight)
+        super().__init__([{"params": ws, "scale": k, "lr": k * lr} for k, ws in groups.items()])
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
-        for group in self.param_groups:
-            for weight in group["params"]:
-                if weight.grad is None:
-                    continue
-                if weight.ndim == 4:
-                    self._muon(weight, weight.grad, FILTER_RATE * group["lr"])
-                else:
-                    rate = BIAS_RATE if weight.ndim == 1 else 1
-                    self._adam(weight, weight.grad, rate * group["lr"])
+        group = self.param_groups[0]
+        for filters in group["params"]:
+            if filters.grad is not None:
+                self._move(filters, filters.grad, group["lr"])
+                filters.grad = None  # so that Adam passes it by
+        super().step()
 
-    def _muon(self, filters: Tensor, gradient: Tensor, lr: float) -> None:
+    def _move(self, filters: Tensor, gradient: Tensor, lr: float) -> None:
         state = self.state[filters]
-        state["velocity"] = gradient + MOMENTUM * state.get("velocity", 0)
-        ahead = gradient + MOMENTUM * state["velocity"]  # Nesterov's momentum
+        if not state:
+            state.update(velocity=torch.zeros_like(filters), step=torch.zeros(()))
+        velocity = torch.add(gradient, state["velocity"], alpha=MOMENTUM, out=state["velocity"])
+        ahead = gradient.add(velocity, alpha=MOMENTUM)  # Nesterov's momentum
         # Batch norm ignores their length, which would only grow, and so shrink every later step.
         filters.mul_(len(filters) ** 0.5 / (filters.norm() + 1e-7))
         filters.sub_(orthogonalised(ahead.flatten(1)).view(filters.shape), alpha=lr)
-
-    def _adam(self, weight: Tensor, gradient: Tensor, lr: float) -> None:
-        state = self.state[weight]
-        state["step"] = step = state.get("step", 0) + 1
-        state["mean"] = 0.9 * state.get("mean", 0) + 0.1 * gradient
-        state["square"] = 0.999 * state.get("square", 0) + 0.001 * gradient**2
-        spread = (state["square"] / (1 - 0.999**step)).sqrt() + 1e-8
-        weight.addcdiv_(state["mean"], spread, value=-lr / (1 - 0.9**step))

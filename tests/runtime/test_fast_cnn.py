@@ -29,12 +29,16 @@ def test_it_takes_images_of_any_size_and_colours(shape):
     assert net(torch.rand(2, shape[2], *shape[:2])).shape == (2, 5)
 
 
-def test_orthogonalising_evens_out_singular_values_and_keeps_directions():
+@pytest.mark.parametrize(("has_bf16", "error"), [(False, 1e-4), (True, 0.05)])
+def test_orthogonalising_evens_out_singular_values_and_keeps_directions(
+    monkeypatch, has_bf16, error
+):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_bf16)
     torch.manual_seed(0)
     u, _, v = torch.linalg.svd(torch.randn(4, 9), full_matrices=False)
     inner = u.T @ orthogonalised(u @ torch.tensor([100.0, 30, 10, 3]).diag() @ v) @ v.T
     assert ((inner.diag() > 0.6) & (inner.diag() < 1.3)).all()
-    torch.testing.assert_close(inner, inner.diag().diag(), atol=1e-4, rtol=0)
+    torch.testing.assert_close(inner, inner.diag().diag(), atol=error, rtol=0)
     assert not orthogonalised(torch.zeros(2, 3)).any()
 
 
@@ -44,7 +48,7 @@ def test_a_filter_step_by_hand():
     filters.grad = torch.tensor([7.0, 0]).view(1, 2, 1, 1)
     optimizer.step()
     # Reset to length 1, then a step of 0.12 times what three rounds make of 1: 0.7206.
-    assert filters.flatten().tolist() == pytest.approx([0.6 - 0.12 * 0.7206, 0.8], abs=1e-3)
+    assert filters.flatten().tolist() == pytest.approx([0.6 - 0.12 * 0.7206, 0.8], abs=3e-3)
 
 
 @pytest.mark.parametrize(("shape", "lr"), [((3, 2), 0.01), ((3,), 0.03)])
