@@ -35,6 +35,7 @@ if TYPE_CHECKING:  # what editors and type checkers read
     from svlib.runtime.saved_runs import load_run as load_run
     from svlib.selectors import GlobalVote as GlobalVote
     from svlib.selectors import HierarchicalVote as HierarchicalVote
+    from svlib.selectors import MatchedSmallLoss as MatchedSmallLoss
     from svlib.selectors import Selector as Selector
     from svlib.selectors import SmallLoss as SmallLoss
     from svlib.selectors import SmallVote as SmallVote

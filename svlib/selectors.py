@@ -21,6 +21,11 @@ def smallest(values: Tensor, count: float | Tensor) -> Tensor:
     return hvs.ranks(values) - 1 < count - 1e-4  # the margin stops 0.8 * 30 from rounding up to 25
 
 
+def smallest_among(values: Tensor, among: Tensor, share: float | Tensor) -> Tensor:
+    """Eq. 1 within the mask `among`: that share of its samples, by smallest value."""
+    return smallest(values.detach().where(among, torch.inf), share * among.sum())
+
+
 def selected_mean(losses: Tensor, keep: Tensor) -> Tensor:
     """The mean of the kept losses, or 0 if none is. Unlike `losses[keep]`, a GPU needn't stop."""
     check_losses(losses)
@@ -75,7 +80,7 @@ class Selector(PerSample):
         return keep
 
     def select_among(self, losses: Tensor, indices: Tensor, among: Tensor) -> Tensor:
-        """For Co-teaching+: vote on the whole batch, but keep only samples in the mask `among`."""
+        """For Co-teaching+: keep only samples in the mask `among`, ranking them if we can."""
         return self.select(losses, indices) & among
 
     def end_epoch(self, losses: Tensor | None = None) -> None:
@@ -97,7 +102,7 @@ class SmallLoss(Selector):
 
     def select_among(self, losses: Tensor, indices: Tensor, among: Tensor) -> Tensor:
         self.select(losses, indices)
-        return smallest(losses.detach().where(among, torch.inf), self.clean_rate * among.sum())
+        return smallest_among(losses, among, self.clean_rate)
 
 
 class HierarchicalVote(Selector):
@@ -118,12 +123,29 @@ class HierarchicalVote(Selector):
         # The first epoch has no past, so its local vote counts twice.
         past = self.global_votes[indices] if self.past_ranks else hvs.normalized_ranks(losses)
         self.votes[indices] = votes = hvs.hierarchical_vote(past, losses)  # lines 8 to 10
-        if self.epoch <= self.window or self.window == 0:  # lines 3 and 4: the warm-up
+        if self.warming_up:  # lines 3 and 4
             return self.clean_share(losses)
         return self.cut(votes, indices)
 
     def cut(self, votes: Tensor, indices: Tensor) -> Tensor:
-        return self.clean_share(votes)
+        return self.clean_share(self.criterion(indices))
+
+    @property
+    def warming_up(self) -> bool:
+        return self.epoch <= self.window or self.window == 0
+
+    def criterion(self, indices: Tensor) -> Tensor:
+        """What it ranks a batch by, after the warm-up."""
+        return self.votes[indices]
+
+    def kept_share(self, keep: Tensor) -> float | Tensor:
+        return self.clean_rate
+
+    def select_among(self, losses: Tensor, indices: Tensor, among: Tensor) -> Tensor:
+        keep = self.select(losses, indices)
+        if self.warming_up:
+            return smallest_among(losses, among, self.clean_rate)
+        return smallest_among(self.criterion(indices), among, self.kept_share(keep))
 
     def end_epoch(self, losses: Tensor | None = None) -> None:
         super().end_epoch(losses)
@@ -137,8 +159,8 @@ class HierarchicalVote(Selector):
 class GlobalVote(HierarchicalVote):
     """HVS-G: the global vote alone."""
 
-    def cut(self, votes: Tensor, indices: Tensor) -> Tensor:
-        return super().cut(self.global_votes[indices], indices)
+    def criterion(self, indices: Tensor) -> Tensor:
+        return self.global_votes[indices]
 
 
 class SmallVote(HierarchicalVote):
@@ -166,6 +188,9 @@ class SmallVote(HierarchicalVote):
     def cut(self, votes: Tensor, indices: Tensor) -> Tensor:
         return votes <= self.threshold  # line 11: Eq. 8
 
+    def kept_share(self, keep: Tensor) -> float | Tensor:
+        return keep.float().mean()
+
     def end_epoch(self, losses: Tensor | None = None) -> None:
         super().end_epoch(losses)
         if self.epoch > self.window > 0:  # line 16
@@ -181,3 +206,13 @@ class SmallVote(HierarchicalVote):
             start = aces.split_at(votes, 1 - self.noise_rate)
         fit = aces.fit_mixture(votes, self.tolerance, start)
         self.threshold, self.mixture = aces.crossing(fit), np.array(fit).tolist()
+
+
+class MatchedSmallLoss(SmallVote):
+    """A control: as many of each batch as small-vote would keep, but those of smallest loss."""
+
+    def criterion(self, indices: Tensor) -> Tensor:
+        return self.losses[indices]
+
+    def cut(self, votes: Tensor, indices: Tensor) -> Tensor:
+        return smallest(self.criterion(indices), super().cut(votes, indices).sum())

@@ -54,7 +54,7 @@ def train(
     run = Run(data, plan, int(seed), pick_device(device))
     store = Checkpoint(checkpoint, run) if checkpoint else None  # which resumes the run
 
-    title, epochs = f"{plan.name} on {run.device}", run.settings.epochs
+    title, epochs = f"{plan.name} on {run.device}", run.epochs
     with progress_bar(title, epochs, "epoch", progress, run.epoch) as bar, giving_memory_back():
         bar.forecasts = preset not in ("smoke", "quick")
         while run.epoch < epochs:  # line 1 of Algorithm 1
@@ -88,12 +88,13 @@ class Run:
     ) -> dict[str, float]:
         """One turn of Algorithm 1's outer loop, whose lines the comments count."""
         epoch, start = self.epoch + 1, time.perf_counter()
-        tally = Tally(len(self.kept), self.device)
         with seeded(self.device, self.seed, epoch):
             lr, batch_size = self.method.schedule(self.settings, epoch)  # 17
             self.method.start_epoch(self, epoch)
+            drawn = self.method.drawn_samples()
+            tally = Tally(len(self.kept), self.device, drawn)
             with self.engine.training(lr, self.method):
-                for batch in self.loader.shuffled(batch_size, self.seed, epoch):  # 2, 6 and 7
+                for batch in self.loader.shuffled(batch_size, self.seed, epoch, drawn):  # 2, 6, 7
                     tally.add(batch, self.step(batch))
                     advance(len(batch.labels) / len(self.kept))
                 self.kept, fitted, loss = tally.totals(epoch)
@@ -115,6 +116,11 @@ class Run:
     def epoch(self) -> int:
         """How many epochs are finished."""
         return len(self.rows)
+
+    @property
+    def epochs(self) -> int:
+        """How many there will be."""
+        return self.method.extra_epochs(self.settings) + self.settings.epochs
 
     @property
     def history(self) -> pd.DataFrame:

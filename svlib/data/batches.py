@@ -38,6 +38,12 @@ class Batch:
         self._views.append(to_input(augment(self.stored, shift, flip), layout))
         return self._views[-1]
 
+    @property
+    def is_augmented(self) -> bool:
+        """Whether two views can differ."""
+        mirrored = self.settings.flip and self.stored.shape[-1] == 3
+        return self.stored.ndim == 4 and (self.settings.shift > 0 or mirrored)
+
     def watching(self, net: nn.Module) -> AbstractContextManager[object]:
         """Notes `guesses` in passing, which spares the history a pass of its own."""
 
@@ -61,8 +67,16 @@ class Loader:
         self.labels = torch.tensor(data.y_train, device=device)
         self.parts = {part: on_device(x, device) for part, x in data.inputs().items()}
 
-    def shuffled(self, batch_size: int, seed: int, epoch: int) -> Iterator[Batch]:
+    def shuffled(
+        self, batch_size: int, seed: int, epoch: int, drawn: Tensor | None = None
+    ) -> Iterator[Batch]:
+        """An epoch's batches: of every sample, or only of those in the mask `drawn`."""
         order = np.random.default_rng([seed, epoch]).permutation(len(self.labels))
+        if drawn is not None:
+            if drawn.dtype != torch.bool or drawn.shape != self.labels.shape:
+                raise TypeError("drawn_samples() must return a bool tensor, one value a sample.")
+            order = order[drawn.cpu().numpy()[order]]
+            check_count("The number of samples drawn", len(order), self.least)
         steps = split(torch.from_numpy(order).to(self.device), batch_size, self.least)
         for indices, stored in zip(steps, fetch(self.parts["train"], steps), strict=True):
             yield Batch(stored, self.labels[indices], indices, epoch, self.settings)

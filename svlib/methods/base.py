@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Self, SupportsFloat
 
 from torch import Tensor, nn
@@ -38,9 +39,20 @@ class Method:
     def start(self, run: "Run") -> None:
         """Before the first epoch, and before resuming: create memories and copies of networks."""
 
+    def extra_epochs(self, settings: Settings) -> int:
+        """How many epochs it needs for a stage of its own, before the `settings.epochs`."""
+        return 0
+
     def schedule(self, settings: Settings, epoch: int) -> tuple[float, int]:
-        """The learning rate and the batch size of epoch 1, 2, ..."""
-        return settings.learning_rate(epoch, settings.epochs), settings.batch_size
+        """The learning rate and the batch size of epoch 1, 2, ..., counting any extra ones."""
+        extra = self.extra_epochs(settings)
+        if epoch <= extra:
+            return falling_rate(settings, epoch, extra), settings.batch_size
+        return settings.learning_rate(epoch - extra, settings.epochs), settings.batch_size
+
+    def drawn_samples(self) -> Tensor | None:
+        """A mask of the samples that this epoch's batches are drawn from, or None for all."""
+        return None
 
     def start_epoch(self, run: "Run", epoch: int) -> None:
         """Before each epoch's steps."""
@@ -68,6 +80,16 @@ class Method:
         values = {name: getattr(self, name, x) for name, x in list(given.arguments.items())[1:]}
         shown = ", ".join(f"{name}={_short(value)}" for name, value in values.items())
         return f"{type(self).__name__}({shown})" if shown else type(self).__name__
+
+
+def falling_rate(settings: Settings, epoch: int, epochs: int) -> float:
+    """For a short stage, which must end with a settled network whatever the run's schedule is."""
+    return replace(settings, schedule="falling").learning_rate(epoch, epochs)
+
+
+def share_of_run(share: float, settings: Settings) -> int:
+    """That share of the run's epochs, and at least one."""
+    return max(round(share * settings.epochs), 1)
 
 
 def _short(value: object) -> str:

@@ -1,14 +1,16 @@
 """O2U-Net, the paper's competitor that ranks the samples once, and then retrains."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
 
 from svlib.data.batches import Batch
+from svlib.methods.base import falling_rate
 from svlib.methods.selecting import Selecting
-from svlib.runtime.checks import check_count
-from svlib.selectors import Selector, selected_mean, smallest
+from svlib.runtime.checks import check_count, check_positive
+from svlib.selectors import Selector, smallest
 from svlib.settings import Settings, sawtooth
 
 if TYPE_CHECKING:
@@ -22,7 +24,7 @@ class Recorder(Selector):
 
 
 def stages(settings: Settings) -> tuple[int, int]:
-    """The last epoch of pre-training, and of ranking. Retraining has the run's second half."""
+    """The last epoch of pre-training, and of ranking. Retraining then has a whole run."""
     return settings.epochs // 5, settings.epochs // 2
 
 
@@ -31,30 +33,40 @@ class O2UNet(Selecting):
 
     selector = Recorder
     takes_selector = False
+    version = 2
     weights: dict[str, Tensor]  # as pre-training left them
     total: Tensor  # each sample's losses while ranking, less each epoch's mean
     keep: Tensor | None = None
 
-    def __init__(self, o2u_batch_size: int = 128) -> None:
+    def __init__(self, o2u_batch_size: int = 128, o2u_lr: float | None = None) -> None:
         check_count("o2u_batch_size", o2u_batch_size)
+        if o2u_lr is not None:
+            check_positive("o2u_lr", o2u_lr)
         self.o2u_batch_size = o2u_batch_size  # while ranking
+        self.o2u_lr = o2u_lr  # where pre-training and each cycle start; by default, at the run's
 
     @classmethod
     def preset_options(cls, preset: str, dataset: str) -> dict[str, object]:
-        return {"o2u_batch_size": 16} if preset == "paper" else {}
+        return {"o2u_batch_size": 16, "o2u_lr": 0.01} if preset == "paper" else {}
 
     def start(self, run: "Run") -> None:
-        check_count("O2U-Net's epochs", run.settings.epochs, 2)  # one to rank, and one to retrain
+        check_count("O2U-Net's epochs", run.settings.epochs, 2)  # or none would rank
         check_count("o2u_batch_size", self.o2u_batch_size, run.loader.least)
         super().start(run)
 
+    def extra_epochs(self, settings: Settings) -> int:
+        return stages(settings)[1]
+
     def schedule(self, settings: Settings, epoch: int) -> tuple[float, int]:
         pretrained, ranked = stages(settings)
+        high = self.o2u_lr or settings.lr
         if epoch <= pretrained:
-            return settings.learning_rate(1, settings.epochs), settings.batch_size
+            return falling_rate(replace(settings, lr=high), epoch, pretrained), settings.batch_size
         if epoch <= ranked:
-            return sawtooth(epoch - pretrained, settings.cycle, 0.01, 0.001), self.o2u_batch_size
-        return settings.learning_rate(epoch - ranked, settings.epochs - ranked), settings.batch_size
+            return sawtooth(
+                epoch - pretrained, settings.cycle, high, high / 10
+            ), self.o2u_batch_size
+        return super().schedule(settings, epoch)
 
     def start_epoch(self, run: "Run", epoch: int) -> None:
         (pretrained, ranked), (recorder,) = stages(run.settings), self.selectors
@@ -64,12 +76,20 @@ class O2UNet(Selecting):
         elif pretrained < epoch <= ranked + 1:
             self.total += (recorder.losses - recorder.losses.mean()).to(self.total.device)
         if epoch == ranked + 1:
-            self.keep = smallest(self.total, (1 - recorder.noise_rate) * recorder.num_samples)
+            count = (1 - recorder.noise_rate) * recorder.num_samples
+            self.keep = smallest(self.total, max(count, run.loader.least))
             run.engine.modules.load_state_dict(self.weights)
+            run.engine.reset_optimizer(run.settings)
             del self.weights
+
+    def drawn_samples(self) -> Tensor | None:
+        return self.keep
 
     def loss(self, batch: Batch, *nets: nn.Module) -> Tensor:
         (losses,) = self.losses([nets[0](batch.inputs())], batch.labels)
-        everything = self.selectors[0].select(losses, batch.indices)
-        batch.kept = everything if self.keep is None else self.keep[batch.indices]
-        return selected_mean(losses, batch.kept)
+        if self.keep is None:
+            self.selectors[0].select(losses, batch.indices)
+        return losses.mean()
+
+    def end_epoch(self, run: "Run", epoch: int) -> dict[str, float]:
+        return super().end_epoch(run, epoch) if self.keep is None else {}

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from svlib.methods.base import Method
+from svlib.methods.dividemix import DivideMix
 from svlib.methods.o2u_net import O2UNet
 from svlib.methods.plus import Relabelling
+from svlib.methods.robust_losses import ELR, GCE, Forward
 from svlib.methods.selecting import SELECTORS, Oracle, Selecting, SelectorChoice
 from svlib.methods.two_networks import CoTeaching, CoTeachingPlus, JoCoR
 from svlib.runtime.checks import check_count, check_name
@@ -23,6 +25,10 @@ METHODS: dict[str, type[Method]] = {
     "co-teaching+": CoTeachingPlus,
     "jocor": JoCoR,
     "o2u-net": O2UNet,
+    "gce": GCE,
+    "forward": Forward,
+    "elr": ELR,
+    "dividemix": DivideMix,
     "oracle": Oracle,
     "small-vote+": Relabelling,
 }

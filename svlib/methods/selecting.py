@@ -13,6 +13,7 @@ from svlib.runtime.checks import check_name
 from svlib.selectors import (
     GlobalVote,
     HierarchicalVote,
+    MatchedSmallLoss,
     Selector,
     SmallLoss,
     SmallVote,
@@ -29,6 +30,7 @@ SELECTORS: dict[str, type[Selector]] = {
     "hvs-g": GlobalVote,
     "hvs": HierarchicalVote,
     "small-vote": SmallVote,
+    "small-loss-matched": MatchedSmallLoss,
 }
 
 

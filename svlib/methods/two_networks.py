@@ -4,9 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from svlib.data.batches import Batch
-from svlib.methods.selecting import Selecting
+from svlib.methods.selecting import Selecting, SelectorChoice
 from svlib.runtime.checks import check_count, check_fraction
 from svlib.selectors import SmallLoss, selected_mean
+from svlib.settings import Settings
 
 
 class CoTeaching(Selecting):
@@ -37,7 +38,12 @@ class CoTeachingPlus(CoTeaching):
     @classmethod
     def preset_options(cls, preset: str, dataset: str) -> dict[str, object]:
         papers = {"mnist": 0, "cifar100": 5}.get(dataset, 20)
-        return {"plain_epochs": {"smoke": 1, "gpu": 6, "paper": papers}.get(preset, 4)}
+        return {"plain_epochs": {"smoke": 1, "trial": 2, "gpu": 6, "paper": papers}.get(preset, 4)}
+
+    def use(self, selector: SelectorChoice, settings: Settings) -> None:
+        super().use(selector, settings)
+        if self.selector.uses_window:  # in version 1, votes were not ranked among disagreements
+            self.version = 2
 
     def pick(self, n: int, logits: list[Tensor], losses: Tensor, indices: Tensor) -> Tensor:
         if self.selectors[n].epoch <= self.plain_epochs:

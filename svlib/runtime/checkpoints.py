@@ -40,7 +40,7 @@ class Checkpoint:
         self.next_save = 0.0
         if self.path.exists():
             self._resume(read_checkpoint(self.path))
-        if run.epoch < run.settings.epochs and processes.rank() == 0:
+        if run.epoch < run.epochs and processes.rank() == 0:
             make_writable(self.path.parent)
             self._encode()  # what can't be saved fails now, not after an epoch
             for partial in self.path.parent.glob(f"{FILE}.*.partial"):
@@ -49,11 +49,7 @@ class Checkpoint:
 
     def save(self) -> None:
         on_drive = self.path.absolute().is_relative_to("/content/drive")
-        if (
-            on_drive
-            and time.monotonic() < self.next_save
-            and self.run.epoch < self.run.settings.epochs
-        ):
+        if on_drive and time.monotonic() < self.next_save and self.run.epoch < self.run.epochs:
             return
         if processes.rank() == 0:
             write_atomically(self.path, self._encode())
@@ -100,6 +96,7 @@ class Checkpoint:
         return copies
 
     def _resume(self, saved: Saved) -> None:
+        self._allow_for_its_age(saved)
         self._check_that_it_is_ours(saved)
         run, state = self.run, saved["state"]
         run.engine.modules.load_state_dict(state["nets"])
@@ -114,12 +111,21 @@ class Checkpoint:
         move_attributes(run.method, run.device)
         run.rows, run.kept = state["rows"], state["kept"].numpy()
 
-    def _check_that_it_is_ours(self, saved: Saved) -> None:
-        then, now, model = saved["identity"], self.identity, self.run.settings.model
+    def _allow_for_its_age(self, saved: Saved) -> None:
+        """What differs only because svlib has changed since must not stop a run from ending."""
+        then, now, plan = saved["identity"], self.identity, self.run.plan
         if saved["format"] == 1:  # which had no digests
             then |= {name: now[name] for name in ("own code", "starting weights") if name in now}
             if (then["tolerance"], now["tolerance"]) == (0.001, None):  # each its release's default
                 then["tolerance"] = None  # the saved selector goes on as it began
+        if not plan.is_own and then["method_version"] < now["method_version"]:
+            # It goes on under today's method, and whatever it lacks stays as start() made it.
+            # It keeps its old number, so that it never passes for a whole run of the new one.
+            now["method_version"] = then["method_version"]
+            saved["identity"] = plan.options | then
+
+    def _check_that_it_is_ours(self, saved: Saved) -> None:
+        then, now, model = saved["identity"], self.identity, self.run.settings.model
         if isinstance(model, nn.Module):
             weights = [dict(w) for w in (model.state_dict(), SavedRun(saved, None).weights)]
             if digest(weights[0]) == digest(weights[1]):  # the model that load_run gives

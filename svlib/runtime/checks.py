@@ -33,6 +33,11 @@ def check_positive(name: str, value: object) -> None:
         raise ValueError(f"{name} must be a number above 0, not {value!r}.")
 
 
+def check_weight(name: str, value: object) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < np.inf:
+        raise ValueError(f"{name} must be a number, 0 or more, not {value!r}.")
+
+
 def check_count(name: str, value: object, least: int = 1) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")

@@ -91,6 +91,10 @@ class Engine:
         self.scaler = torch.amp.GradScaler(device.type, enabled=fp16)
         self._set_training(False)
 
+    def reset_optimizer(self, settings: Settings) -> None:
+        """Between epochs: forget every moment, as a new run would."""
+        self.optimizer = make_optimizer(settings.optimizer, self.modules)
+
     def _wrap(self, module: nn.Module) -> Network:
         return Network(module, self.num_classes, self.mixed_precision)
 

@@ -7,12 +7,14 @@ from torch import nn
 
 from svlib.data.dataset import Data
 from svlib.methods.registry import OPTIONS, Plan, default_options
+from svlib.methods.selecting import SELECTORS
 from svlib.runtime.attributes import attributes
 from svlib.runtime.digest import digest
-from svlib.selectors import Selector
+from svlib.selectors import Selector, SmallVote
 from svlib.settings import Settings
 
 Identity = dict[str, object]
+USE_ACES = {name for name, selector in SELECTORS.items() if issubclass(selector, SmallVote)}
 
 
 def identify(data: Data, plan: Plan, seed: int) -> Identity:
@@ -52,10 +54,7 @@ def essentials(identity: Identity) -> Identity:
     options = default_options(str(identity["method"]))
     defaults = Settings().plain() | options
     unused = OPTIONS.keys() - options.keys()  # format 1 lists every method's, for every run
-    if "own code" not in identity and "small-vote" not in (
-        identity["method"],
-        identity["selector"],
-    ):
+    if "own code" not in identity and not USE_ACES & {identity["method"], identity["selector"]}:
         unused.add("tolerance")
     return {k: v for k, v in identity.items() if k not in unused and v != defaults.get(k)}
 

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from svlib.models import MODELS, Model, build_model
 from svlib.runtime.disk import check_format
+from svlib.runtime.ensemble import Ensemble, count_members
 from svlib.runtime.pretrained import is_timm
 
 FORMAT = 2
@@ -87,6 +88,8 @@ class SavedRun:
                     "A checkpoint holds no code, and this run had a model of your own. Pass it "
                     "again: load_run(folder, model=...)."
                 )
+        if (members := count_members(self.weights)) and not isinstance(net, Ensemble):
+            net = Ensemble([deepcopy(net) for _ in range(members)])
         net.cpu().load_state_dict(self.weights)
         return net.eval()
 

@@ -9,8 +9,11 @@ from svlib.runtime.checks import check_finite, check_mask
 
 
 class Tally:
-    def __init__(self, num_samples: int, device: torch.device) -> None:
+    def __init__(self, num_samples: int, device: torch.device, drawn: Tensor | None = None) -> None:
         self.kept = torch.ones(num_samples, dtype=torch.bool, device=device)
+        if drawn is not None:
+            self.kept.copy_(drawn)
+        self.sees_all = drawn is None
         self.fitted = torch.zeros_like(self.kept)
         self.loss = torch.zeros((), device=device)
         self.steps = self.watched = 0
@@ -28,5 +31,6 @@ class Tally:
     def totals(self, epoch: int) -> tuple[np.ndarray, np.ndarray | None, float]:
         """The labels that were trusted, those that were predicted (if known), and the mean loss."""
         check_finite(self.loss, epoch)
-        fitted = self.fitted.cpu().numpy() if self.watched == self.steps else None
+        known = self.sees_all and self.watched == self.steps
+        fitted = self.fitted.cpu().numpy() if known else None
         return self.kept.cpu().numpy(), fitted, self.loss.item() / self.steps
