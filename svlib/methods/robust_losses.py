@@ -36,7 +36,7 @@ class Forward(Method):
 
     def __init__(
         self,
-        forward_warm_up: float = 0.25,
+        forward_warm_up: float = 0.1,
         forward_quantile: float | None = None,
         forward_anchors: int = 20,
     ) -> None:
