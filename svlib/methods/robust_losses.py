@@ -23,6 +23,10 @@ class GCE(Method):
         check_fraction("gce_q", gce_q)
         self.gce_q = gce_q
 
+    @classmethod
+    def preset_options(cls, preset: str, dataset: str) -> dict[str, object]:
+        return {"gce_q": 0.95} if preset == "trial" else {}  # at 0.7 it memorises there
+
     def loss(self, batch: Batch, net: nn.Module) -> Tensor:
         log_p = -F.cross_entropy(net(batch.inputs()), batch.labels, reduction="none")
         p_to_the_q = (self.gce_q * log_p).exp()  # p ** q has no finite gradient at p = 0
@@ -95,7 +99,7 @@ class ELR(Method):
     def preset_options(cls, preset: str, dataset: str) -> dict[str, object]:
         if preset == "paper" and dataset == "cifar100":
             return {"elr_beta": 0.9, "elr_lambda": 7.0}
-        return {}
+        return {"elr_lambda": 12.0} if preset == "trial" else {}  # at 3 it memorises there
 
     def start(self, run: "Run") -> None:
         self.targets = torch.zeros(len(run.data.y_train), run.data.num_classes)
