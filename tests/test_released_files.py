@@ -1,4 +1,4 @@
-"""What users stored with format 1 still opens, is still skipped, and still resumes."""
+"""What users stored with format 1 still opens and resumes, and is skipped if it is current."""
 
 import runpy
 import shutil
@@ -13,10 +13,12 @@ import torch
 import svlib
 from svlib import settings
 from svlib.experiments import sweeps
+from svlib.methods.registry import METHODS
 from svlib.runtime import identity, saved_runs
 
 FORMAT_1 = Path(__file__).parent / "format1"
 calls = type("calls", (), runpy.run_path(str(FORMAT_1 / "calls.py")))
+CHANGED = [name for name in METHODS if name in calls.METHODS and METHODS[name].version > 1]
 
 
 @pytest.fixture
@@ -39,18 +41,28 @@ def in_order(table):
     return table.sort_values(["method", "selector", "epoch"], ignore_index=True)
 
 
-def test_every_methods_finished_run_is_skipped(old, no_training):
-    stored, swept = (
-        in_order(svlib.load_results(old / "store")),
-        in_order(calls.sweep(old / "store")),
-    )
+def unchanged(table):
+    return in_order(table[~table.method.isin(CHANGED)])
+
+
+def test_a_finished_run_is_skipped_unless_its_method_has_changed(old, monkeypatch):
+    stored, trained = svlib.load_results(old / "store"), []
     assert len(stored) == 12 * 6
-    pd.testing.assert_frame_equal(swept[["key", "train_loss"]], stored[["key", "train_loss"]])
+
+    def train(data, method, *args, **kwargs):
+        trained.append(method)
+        return svlib.train(data, method, *args, **kwargs)
+
+    monkeypatch.setattr(sweeps, "train", train)
+    swept, columns = calls.sweep(old / "store"), ["key", "train_loss"]
+    assert trained == CHANGED and "o2u-net" in trained
+    pd.testing.assert_frame_equal(unchanged(swept)[columns], unchanged(stored)[columns])
+    assert svlib.load_results(old / "store").key.nunique() == 12 + len(CHANGED)
 
 
-def test_every_methods_curves_are_what_they_were(old, monkeypatch):
+def test_every_unchanged_methods_curves_are_what_they_were(old, monkeypatch):
     warm_up_as_then(monkeypatch)
-    then, now = in_order(svlib.load_results(old / "store")), in_order(calls.sweep(None))
+    then, now = unchanged(svlib.load_results(old / "store")), unchanged(calls.sweep(None))
     for column in ("train_loss", "test_accuracy", "label_f1", "clean_fitted", "lr"):
         np.testing.assert_allclose(now[column], then[column], atol=2e-4, err_msg=column)
 
@@ -66,7 +78,7 @@ def test_todays_laptop_keeps_its_name_and_reuses_no_run_of_the_old(old):
     assert epochs.to_dict() == {"laptop": 15, "subset": 30}
 
 
-def test_a_new_setting_orphans_no_run_until_it_is_used(old, monkeypatch, request):
+def test_a_new_setting_orphans_no_run_until_it_is_used(old, monkeypatch):
     field = [("weight_decay", float, 0.01)]
     Later = make_dataclass("Later", field, bases=(svlib.Settings,), frozen=True)
     monkeypatch.setitem(settings.PRESETS, "smoke", Later(**settings.PRESETS["smoke"].plain()))
@@ -74,8 +86,8 @@ def test_a_new_setting_orphans_no_run_until_it_is_used(old, monkeypatch, request
     [record, *_] = svlib.results.load_records(old / "store")
     keys = {identity.key_of(record["settings"] | {"weight_decay": x}) for x in (0.01, 0.02)}
     assert len(keys) == 2 and identity.key_of(record["settings"]) in keys
-    request.getfixturevalue("no_training")
-    assert len(calls.sweep(old / "store")) == 12 * 6
+    assert len(unchanged(calls.sweep(old / "store"))) == (12 - len(CHANGED)) * 6
+    assert svlib.load_results(old / "store").key.nunique() == 12 + len(CHANGED)
 
 
 def test_a_sweeps_unfinished_run_resumes(old):
@@ -86,7 +98,24 @@ def test_a_sweeps_unfinished_run_resumes(old):
     assert not folder.exists()
 
 
-@pytest.mark.parametrize("name", calls.STOPPED)
+@pytest.mark.parametrize("name", [name for name in calls.STOPPED if name in CHANGED])
+def test_a_checkpoint_of_an_older_version_goes_on_under_todays_method(old, name):
+    before = svlib.load_run(folder := old / "stopped" / name).history
+    run = calls.train(name, checkpoint=folder)
+    pd.testing.assert_frame_equal(run.history[before.columns][:3], before)
+    assert run.history.lr[3:].tolist() == calls.train(name).history.lr[3:].tolist()
+    assert np.isfinite(run.history.train_loss).all()
+    assert svlib.load_run(folder).settings["method_version"] == 1
+    assert calls.train(name, checkpoint=folder).rows[-1]["seconds"] == run.rows[-1]["seconds"]
+
+
+def test_a_checkpoint_of_a_newer_version_is_refused(old, monkeypatch):
+    monkeypatch.setattr(METHODS["jocor"], "version", 0)
+    with pytest.raises(ValueError, match="method_version was 1, now 0"):
+        calls.train("jocor", checkpoint=old / "stopped/jocor")
+
+
+@pytest.mark.parametrize("name", [name for name in calls.STOPPED if name not in CHANGED])
 def test_a_checkpoint_resumes_to_the_end_of_an_unbroken_run(old, name, monkeypatch):
     epochs, folder = [], old / "stopped" / name.replace(" ", "-")
     run = calls.train(name, checkpoint=folder, on_epoch=lambda run: epochs.append(run.epoch))

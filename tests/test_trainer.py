@@ -80,7 +80,8 @@ def test_runs_in_threads_repeat_and_leave_the_users_generator_alone(fit, squares
 @pytest.mark.parametrize("count", [2, 3, 17])
 def test_tiny_datasets_train(fit, squares, method, count):
     history = fit(squares.subset(count, 1), method).history
-    assert len(history) == 4 and np.isfinite(history.train_loss).all()
+    assert len(history) == {"o2u-net": 6, "forward": 5}.get(method, 4)
+    assert np.isfinite(history.train_loss).all()
 
 
 def test_numpy_scalars_are_as_good_as_pythons(fit, blobs, tmp_path):

@@ -68,16 +68,38 @@ def test_co_teaching_plus_is_co_teaching_at_first_and_without_disagreement(batch
     torch.testing.assert_close(loss, peer_loss(*agreed, INDICES)[0])
 
 
-def test_table_5_intersects_the_vote_with_the_disagreements(batch):
+@pytest.mark.parametrize("kind", [svlib.SmallVote, svlib.HierarchicalVote, svlib.GlobalVote])
+def test_table_5_changes_only_the_criterion(batch, kind):
     logits, labels = batch
-    method = make(CoTeachingPlus, svlib.SmallVote, plain_epochs=0)
-    step(method, logits, labels)
+    disagree = INDICES[logits[0].argmax(1) != logits[1].argmax(1)]
+    method = make(CoTeachingPlus, kind, plain_epochs=0)
+    assert_same_step(method, *batch, *peer_loss(*batch, disagree))  # the warm-up is small-loss
     for selector in method.selectors:
         selector.end_epoch()
-    _, keep = step(method, logits, labels)
-    voted = method.selectors[0].votes <= method.selectors[0].threshold
-    assert keep.equal(voted & (logits[0].argmax(1) != logits[1].argmax(1)))
-    assert 0 < keep.sum() < voted.sum()
+    _, keep = step(method, logits, labels.roll(1))
+    first = method.selectors[0]
+    votes = first.global_votes if kind is svlib.GlobalVote else first.votes
+    share = (votes <= first.threshold).float().mean() if kind is svlib.SmallVote else 0.75
+    count = int(np.ceil(float(share) * len(disagree) - 1e-4))
+    best = disagree[votes[disagree].argsort(stable=True)[:count]]
+    assert 0 < count < len(disagree) and INDICES[keep].equal(best.sort().values)
+
+
+def test_only_co_teaching_plus_with_votes_has_a_new_version():
+    selectors = [None, "small-loss", "hvs", "small-vote"]
+    assert [make_plan("co-teaching+", s).method.version for s in selectors] == [1, 1, 2, 2]
+
+
+def test_the_matched_control_keeps_small_votes_count_by_smallest_loss():
+    vote, matched = (kind(20, 1, 0.25, 1) for kind in (svlib.SmallVote, svlib.MatchedSmallLoss))
+    differed = False
+    for losses in torch.rand(4, 20, generator=torch.Generator().manual_seed(0)):
+        voted, keep = (selector.select(losses, INDICES) for selector in (vote, matched))
+        assert INDICES[keep].equal(losses.argsort()[: voted.sum()].sort().values)
+        differed |= not keep.equal(voted)
+        vote.end_epoch()
+        matched.end_epoch()
+    assert differed
 
 
 @pytest.mark.parametrize("weight", [0.0, 0.5, 0.9])
@@ -98,21 +120,42 @@ def test_o2u_net_ranks_under_a_cyclic_rate_then_retrains_from_the_pretrained_wei
     method, net, labels = run.method, run.model, torch.zeros(20, dtype=torch.long)
     logits = torch.randn(20, 20, 3, generator=torch.Generator().manual_seed(0))
     plans, keeps, weights = [], [], []
-    for epoch in range(1, 21):
+    for epoch in range(1, run.epochs + 1):
         plans.append(method.schedule(run.settings, epoch))
         method.start_epoch(run, epoch)
         weights.append(deepcopy(net.weight.data))
-        keeps.append(step(method, [logits[epoch - 1]], labels)[1])
+        keeps.append(method.drawn_samples())
+        step(method, [logits[(epoch - 1) % 20]], labels)
         net.weight.data += 1
         method.end_epoch(run, epoch)
     rates, sizes = zip(*plans, strict=True)
-    assert rates[:11] == pytest.approx([0.002] * 4 + [0.01, 0.0055, 0.001] * 2 + [0.002])
-    assert sizes == (128,) * 4 + (16,) * 6 + (128,) * 10
+    assert rates[:4] == pytest.approx([0.00175, 0.00125, 0.00075, 0.00025])
+    assert rates[4:10] == pytest.approx([0.002, 0.0011, 0.0002] * 2)
+    assert list(rates[10:]) == [run.settings.learning_rate(n, 20) for n in range(1, 21)]
+    assert sizes == (128,) * 4 + (16,) * 6 + (128,) * 20
     losses = -logits[4:10].log_softmax(2)[..., 0]
     suspects = (losses - losses.mean(1, keepdim=True)).sum(0).topk(5).indices
-    assert all(keep.all() for keep in keeps[:10])
+    assert all(keep is None for keep in keeps[:10])
     assert all(INDICES[~keep].equal(suspects.sort().values) for keep in keeps[10:])
     assert weights[10].equal(weights[4]) and not weights[10].equal(weights[9])
+
+
+def test_o2u_net_retrains_with_a_new_optimiser_and_never_meets_a_dropped_sample(
+    fit, blobs, monkeypatch
+):
+    met, real_step = [], svlib.Run.step
+
+    def noting(run, batch):
+        if batch.epoch > 2:
+            met.append(batch.indices)
+        return real_step(run, batch)
+
+    monkeypatch.setattr(svlib.Run, "step", noting)
+    run = fit(blobs, "o2u-net", noise_rate=0.3)
+    assert run.kept.sum() == 70 and torch.cat(met).bincount(minlength=100).tolist() == [
+        4 * kept for kept in run.kept
+    ]
+    assert {int(state["step"]) for state in run.engine.optimizer.state.values()} == {len(met)}
 
 
 def test_the_oracle_keeps_the_clean_samples_and_standard_keeps_all(fit, blobs):

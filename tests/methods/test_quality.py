@@ -37,3 +37,8 @@ def test_at_pair_40_it_does_so_on_average():
 @pytest.mark.parametrize("method", ["co-teaching", "co-teaching+", "jocor", "o2u-net"])
 def test_no_competitor_is_a_straw_man_at_symmetric_40(method):
     assert last_epochs(method, ("symmetric", 0.4), 11).test_accuracy >= 0.90
+
+
+@pytest.mark.parametrize("method", ["gce", "forward", "elr", "dividemix"])
+def test_none_of_the_wider_field_is_a_straw_man_at_symmetric_45(method):
+    assert last_epochs(method, ("symmetric", 0.45), 11).test_accuracy >= 0.93

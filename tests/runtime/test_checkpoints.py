@@ -58,11 +58,12 @@ CASES = [{"method": name} for name in registry.METHODS] + [
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["method"])
 def test_a_run_stopped_after_every_epoch_ends_as_an_unbroken_one(fit, squares, tmp_path, case):
-    for _ in range(6):
+    unbroken = fit(squares, **case, epochs=6)
+    for _ in range(unbroken.epochs):
         with pytest.raises(KeyboardInterrupt):
             fit(squares, **case, epochs=6, checkpoint=tmp_path, on_epoch=stop)
     finished = fit(squares, **case, epochs=6, checkpoint=tmp_path, on_epoch=stop)  # trains no more
-    assert_same_end(finished, fit(squares, **case, epochs=6))
+    assert_same_end(finished, unbroken)
 
 
 def test_a_kill_while_writing_keeps_the_last_checkpoint(fit, blobs, tmp_path, monkeypatch):

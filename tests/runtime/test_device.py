@@ -56,8 +56,8 @@ def no_reads(run):
 @pytest.mark.parametrize("method", registry.METHODS)
 def test_a_step_reads_nothing_back(fit, squares, monkeypatch, method):
     watched = watch_steps(monkeypatch, no_reads)
-    fit(squares, method, batch_size=65, o2u_batch_size=65)
-    assert watched == [0, 1, 2, 3]
+    run = fit(squares, method, batch_size=65, o2u_batch_size=65)
+    assert watched == list(range(run.epochs))
 
 
 @pytest.mark.parametrize("read", [lambda x: x[x > 1], lambda x: bool(x[0]), torch.Tensor.tolist])
@@ -145,7 +145,7 @@ def test_a_checkpoint_moves_between_cpu_and_cuda(fit, squares, tmp_path, method,
             on_epoch=lambda r: 1 / (3 - r.epoch),
         )
     run = fit(squares, method, device=devices[1], checkpoint=tmp_path)
-    assert run.epoch == 4 and next(run.model.parameters()).device.type == devices[1]
+    assert run.epoch == run.epochs and next(run.model.parameters()).device.type == devices[1]
 
 
 def test_svlib_device_chooses_unless_a_device_is_given(fit, blobs, monkeypatch):
