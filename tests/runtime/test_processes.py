@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import joblib
 import numpy as np
@@ -101,6 +102,11 @@ def experiments(folder):
     run = svlib.train(rows, "small-vote", model="mlp", batch_size=31, extra_pass=True, **usual)
     found["votes"] = run.selector.past_ranks, run.selector.threshold, torch.tensor(run.kept)
     found["default"] = svlib.train(rows, model="mlp", batch_size=31, **usual).model.state_dict()
+    # With a second process, each pass draws a seed, which would give mixup other partners.
+    with patch("torch.randperm", lambda count, device: torch.arange(count).roll(1)):
+        for method in ("forward", "elr", "dividemix", "o2u-net"):
+            run = svlib.train(rows, method, model="mlp", batch_size=31, **usual)
+            found[method] = torch.tensor(run.history.train_loss.tolist())
 
     # Streamed files, batch norm, two networks and a resumed checkpoint, all at once.
     data = svlib.load_dataset("clothing1m")
@@ -143,6 +149,8 @@ def test_two_processes_under_torchrun_agree_with_each_other_and_with_one(tmp_pat
     alone = experiments(tmp_path / "alone")
     for name in ("gradients 0", "gradients 1", "own method", "votes"):
         torch.testing.assert_close(first[name], alone[name])
+    for method in ("forward", "elr", "dividemix", "o2u-net"):
+        torch.testing.assert_close(first[method], alone[method], rtol=0, atol=1e-3)
     assert all(gradient.any() for gradient in first["gradients 0"])
 
 
