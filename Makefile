@@ -2,13 +2,14 @@
 PYTHON ?= python3
 PRESET ?= quick
 BRANCH ?= main
+COURSEWORK ?= coursework
 PY := .venv/bin/python
 COURSE := .venv/.course
 DEV := .venv/.dev
 # Stored outputs and `make test` must not depend on what this machine has downloaded.
 NO_DATA := SVLIB_DATA="$(CURDIR)/build/no-data"
 
-.PHONY: help install demo lab site test test-full test-hosted lint claims exercises refresh results set-url
+.PHONY: help install demo lab site handout marks test test-full test-hosted lint claims exercises refresh results set-url
 
 help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-12s %s\n", $$1, $$2}' Makefile
@@ -21,8 +22,14 @@ demo: $(COURSE) ## run notebooks 1 to 3, print the table of methods, and render 
 lab: $(COURSE) ## open the course in JupyterLab
 	$(PY) -m jupyterlab --LabApp.default_url=/lab/tree/notebooks/01_small_loss_fails.ipynb
 
-site: $(COURSE) ## render the course and its manual as HTML, in build/site
+site: $(COURSE) ## render the course and its manual as a site with search, in build/site
 	@$(PY) notebooks/tools/pages.py build/site
+
+handout: $(COURSE) ## ROSTER=students.txt: write each student's assignment, in coursework/
+	@$(PY) notebooks/tools/hand_out.py "$${ROSTER:?name a file with one student a line}" "$(COURSEWORK)"
+
+marks: $(COURSE) ## ANSWERS=folder: mark the handed-in files, into coursework/marks.csv
+	@$(PY) notebooks/tools/mark.py "$${ANSWERS:?name the folder of handed-in files}" "$(COURSEWORK)"
 
 test: $(COURSE) ## the unit tests, then every notebook against its stored outputs
 	$(NO_DATA) $(PY) -m pytest -m "not full"

@@ -1,139 +1,166 @@
-"""Render the course and its manual as linked HTML pages, which need no network and no scripts."""
+"""Build the site with Sphinx, from a copy of the notebooks and the manual. See docs/site/."""
 
 import argparse
-import html
 import os
 import re
 import shutil
+import subprocess
+import sys
+from collections.abc import Iterable
+from copy import deepcopy
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from urllib.parse import unquote
 
+import nbformat
 from book import DOCS, NOTEBOOKS, RELATIVE_LINK, ROOT, read
-from latex2mathml.converter import convert
-from nbconvert import HTMLExporter
-from nbconvert.filters.markdown_mistune import IPythonRenderer, MarkdownWithMath
-from nbformat import NotebookNode, v4
-from pygments.formatters import HtmlFormatter
+from nbformat import NotebookNode
+from student_copies import FOLDER as STUDENT_COPIES
 
-PAGE = """<!DOCTYPE html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{title}</title>
-<style>{style}</style>
-<nav>{menu}</nav>
-<main>{body}</main>
-</html>
-"""
-STYLE = HtmlFormatter().get_style_defs(".highlight") + (
-    Path(__file__).with_suffix(".css").read_text("utf-8")
-)
+CONFIGURATION = ROOT / "docs/site"
+SOURCE_CODE = {".py", ".toml", ".txt", ".yml", ".cfg", ".css", ".js", ""}
+ORPHAN = "---\norphan: true\n---\n"  # a page that the menu leaves out
+
+
+def staged(source: Path) -> Path:
+    """The name under which Sphinx reads a file or folder of the repository."""
+    path = source.relative_to(ROOT)
+    if source == DOCS[0]:
+        return Path("index.md")
+    if source.is_dir():
+        return path / "index.md"
+    return path.with_name(f"{path.name}.md") if source.suffix in SOURCE_CODE else path
 
 
 def address(source: Path) -> Path:
-    """Where a file of the repository stands in the site."""
-    path = source.relative_to(ROOT)
-    if source == DOCS[0]:
-        return Path("index.html")
-    return path.with_suffix(".html") if source in DOCS + NOTEBOOKS or _is_text(source) else path
+    """Where a page stands in the site."""
+    return staged(source).with_suffix(".html")
 
 
-def _is_text(source: Path) -> bool:
-    return source.suffix in (".py", ".toml", ".txt", ".yml", "") and source.is_file()
+def build(
+    folder: Path, fresh: dict[Path, NotebookNode] | None = None, strict: bool = False
+) -> None:
+    """`fresh` holds runs to show in place of the stored ones. `strict` fails on a warning."""
+    with TemporaryDirectory() as scratch:  # Sphinx leaves its own files beside the pages
+        sources, site = Path(scratch, "sources"), Path(scratch, "site")
+        Stage(sources).fill(fresh or {})
+        options = ["--quiet", "--conf-dir", CONFIGURATION, "--doctree-dir", Path(scratch, "trees")]
+        options += ["--fail-on-warning"] if strict else []
+        subprocess.run([sys.executable, "-m", "sphinx", *options, sources, site], check=True)
+        shutil.copytree(site, folder, dirs_exist_ok=True)
 
 
-def href(source: Path, page: Path) -> str:
-    return Path(os.path.relpath(address(source), address(page).parent)).as_posix()
+class Stage:
+    """Sphinx's sources. The originals are written for GitHub and Jupyter, and stay as they are."""
 
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.linked: set[Path] = set()
 
-class Renderer(IPythonRenderer):
-    """Maths as MathML, which browsers draw themselves, and headings with GitHub's anchors."""
+    def fill(self, fresh: dict[Path, NotebookNode]) -> None:
+        for page in DOCS:
+            text = self.relink(page.read_text("utf-8"), page)
+            self.write(page, text + menu() if page == DOCS[0] else text)
+        for page in NOTEBOOKS:
+            self.add_notebook(page, deepcopy(fresh[page]) if page in fresh else read(page))
+        self.add_student_copies()
+        for target in self.linked - {*DOCS, *NOTEBOOKS, STUDENT_COPIES}:
+            self.add_linked(target)
 
-    def inline_math(self, body: str) -> str:
-        return convert(body)
+    def relink(self, markdown: str, page: Path) -> str:
+        def follow(link: re.Match[str]) -> str:
+            target = (page.parent / unquote(link[0])).resolve()
+            if not (target.exists() and target.is_relative_to(ROOT)):
+                return link[0]  # Sphinx reports it
+            self.linked.add(target)
+            return Path(os.path.relpath(staged(target), staged(page).parent)).as_posix()
 
-    def block_math(self, body: str) -> str:
-        return convert(body, display="block")
+        return RELATIVE_LINK.sub(follow, markdown)
 
-    def heading(self, text: str, level: int, **attrs: Any) -> str:
-        words = re.sub(r"[^\w\- ]", "", html.unescape(re.sub("<[^>]*>", "", text)))
-        return f'<h{level} id="{words.lower().replace(" ", "-")}">{text}</h{level}>\n'
+    def add_notebook(self, page: Path, notebook: NotebookNode) -> None:
+        describe_figures(notebook)
+        for cell in notebook.cells:
+            if cell.cell_type == "markdown":
+                cell.source = self.relink(cell.source, page)
+            elif cell.metadata.get("jupyter", {}).get("source_hidden"):
+                cell.metadata.tags = sorted({*cell.metadata.get("tags", []), "hide-input"})
+        self.write(page, nbformat.writes(notebook))
 
+    def add_student_copies(self) -> None:
+        rows = [
+            f"| [{title(page)}](../{page.name}) | {self.download(STUDENT_COPIES / page.name)} |\n"
+            for page in NOTEBOOKS
+        ]
+        opening = (CONFIGURATION / "student-copies.txt").read_text("utf-8")
+        self.write(STUDENT_COPIES, opening + "".join(rows))
 
-class Exporter(HTMLExporter):
-    def markdown2html(self, source: str) -> str:  # type: ignore[override]
-        return MarkdownWithMath(Renderer(escape=False)).render(source)
-
-
-def as_notebook(source: Path) -> NotebookNode:
-    if source in NOTEBOOKS:
-        return read(source)
-    text = source.read_text("utf-8")
-    if source not in DOCS:
-        language = "python" if source.suffix == ".py" else "text"
-        text = f"# `{source.relative_to(ROOT).as_posix()}`\n\n`````{language}\n{text}\n`````"
-    return v4.new_notebook(cells=[v4.new_markdown_cell(text)])
-
-
-def title(notebook: NotebookNode) -> str:
-    heading = re.search(r"(?m)^# (.*)", notebook.cells[0].source)
-    return html.escape(heading[1].replace("`", "") if heading else "Small-Vote")
-
-
-def relink(notebook: NotebookNode, page: Path) -> set[Path]:
-    """Point the page's links into the site, and return the files that they name."""
-    named = set()
-
-    def follow(link: re.Match[str]) -> str:
-        target = (page.parent / link[0]).resolve()
-        if not (target.exists() and target.is_relative_to(ROOT)):
-            return link[0]
-        named.add(target)
-        return href(target, page)
-
-    for cell in notebook.cells:
-        if cell.cell_type == "markdown":
-            cell.source = RELATIVE_LINK.sub(follow, cell.source)
-    return named
-
-
-def menu(titles: dict[Path, str], page: Path) -> str:
-    def item(source: Path) -> str:
-        here = ' aria-current="page"' if source == page else ""
-        return f'<a href="{href(source, page)}"{here}>{titles[source]}</a>'
-
-    course, manual = ("\n".join(map(item, part)) for part in (NOTEBOOKS, DOCS[1:]))
-    return f"{item(DOCS[0])}\n<h2>Course</h2>\n{course}\n<h2>Manual</h2>\n{manual}"
-
-
-def build(folder: Path, fresh: dict[Path, NotebookNode] | None = None) -> None:
-    """`fresh` holds runs to show in place of the stored ones."""
-    pages = {source: as_notebook(source) for source in DOCS + NOTEBOOKS} | (fresh or {})
-    named = {target for page, notebook in pages.items() for target in relink(notebook, page)}
-    for target in named - set(pages):
-        if _is_text(target):
-            pages[target] = as_notebook(target)
-        elif target.is_file():
-            shutil.copyfile(target, _place(folder, target))
+    def add_linked(self, target: Path) -> None:
+        """Source code gets a page, and a folder a list of its files. The rest are downloads."""
+        opening = f"{ORPHAN}# `{target.relative_to(ROOT).as_posix()}`\n\n"
+        if target.is_dir():
+            files = sorted(filter(Path.is_file, target.glob("[!.]*")))
+            self.write(target, opening + "".join(f"- {self.download(file)}\n" for file in files))
+        elif target.suffix in SOURCE_CODE:
+            language = "python" if target.suffix == ".py" else "text"
+            self.write(target, f"{opening}`````{language}\n{target.read_text('utf-8')}\n`````\n")
         else:
-            _place(folder, target).mkdir(exist_ok=True)
-            for file in filter(Path.is_file, target.iterdir()):
-                shutil.copy(file, folder / address(target))
-    titles = {source: title(notebook) for source, notebook in pages.items()}
-    exporter = Exporter(
-        template_name="basic", exclude_input_prompt=True, exclude_output_prompt=True
-    )
-    exporter.log.setLevel("ERROR")  # it would warn of every figure that has no alternative text
-    for source, notebook in pages.items():
-        body = exporter.from_notebook_node(notebook)[0]
-        text = PAGE.format(title=titles[source], style=STYLE, menu=menu(titles, source), body=body)
-        _place(folder, source).write_text(text, "utf-8")
+            shutil.copyfile(target, self.place(staged(target)))
+
+    def download(self, file: Path) -> str:
+        """A link to a copy of the file, which lies where Sphinx looks for no pages."""
+        path = "downloads" / file.relative_to(ROOT)
+        shutil.copyfile(file, self.place(path))
+        return f"{{download}}`{file.name} </{path.as_posix()}>`"
+
+    def write(self, source: Path, text: str) -> None:
+        self.place(staged(source)).write_text(text, "utf-8")
+
+    def place(self, path: Path) -> Path:
+        (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
+        return self.folder / path
 
 
-def _place(folder: Path, source: Path) -> Path:
-    path = folder / address(source)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path
+def menu() -> str:
+    """The manual's pages come in the order of the README's table of them."""
+    readme = DOCS[0].read_text("utf-8")
+
+    def place_in_readme(page: Path) -> int:
+        found = readme.rfind(f"]({staged(page).as_posix()})")
+        return found if found >= 0 else len(readme)
+
+    manual = sorted(DOCS[1:], key=place_in_readme)
+    return toctree("Course", [*NOTEBOOKS, STUDENT_COPIES]) + toctree("Manual", manual)
+
+
+def toctree(caption: str, pages: Iterable[Path]) -> str:
+    names = "\n".join(staged(page).as_posix() for page in pages)
+    return f"\n```{{toctree}}\n:hidden:\n:caption: {caption}\n\n{names}\n```\n"
+
+
+def title(page: Path) -> str:
+    return headings(read(page).cells[0])[0]
+
+
+def headings(cell: NotebookNode) -> list[str]:
+    prose = re.sub(r"(?s)```.*?```", "", cell.source) if cell.cell_type == "markdown" else ""
+    return re.findall(r"(?m)^#+ (.*)", prose)
+
+
+def describe_figures(notebook: NotebookNode) -> None:
+    """Alt text is the `alt` that IPython stored with an image, or else the heading above it."""
+    heading, number = "", 0
+    for cell in notebook.cells:
+        heading = [heading, *headings(cell)][-1]
+        stored = [
+            output.metadata.get(kind, {}).get("alt", "")
+            for output in cell.get("outputs", [])
+            for kind in output.get("data", {})
+            if kind.startswith("image/")
+        ]
+        if stored:
+            number += 1
+            alt = "; ".join(filter(None, stored)) or f"Plot {number}, in the section “{heading}”"
+            cell.metadata.setdefault("mystnb", {}).setdefault("image", {}).setdefault("alt", alt)
 
 
 if __name__ == "__main__":

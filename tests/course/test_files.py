@@ -5,10 +5,8 @@ import re
 import shutil
 import subprocess
 import sys
-from urllib.parse import unquote, urldefrag
 
 import nbformat
-import pages
 import pytest
 import refresh
 import set_url
@@ -107,25 +105,6 @@ def test_relative_links_exist(path):
     else:
         text = "\n".join(cell.source for cell in read(path).cells if cell.cell_type == "markdown")
     assert [link for link in RELATIVE_LINK.findall(text) if not (path.parent / link).exists()] == []
-
-
-def test_the_site_is_linked_and_needs_no_network(tmp_path):
-    pages.build(tmp_path)
-    broken = []
-    for source in DOCS + NOTEBOOKS:
-        page = tmp_path / pages.address(source)
-        text = page.read_text("utf-8")
-        assert "$$" not in text and not re.search(r"<m[io]>\\[a-z]+<", text), page  # raw LaTeX
-        assert not re.search(r"<(script|link)\b", text), page
-        for link in re.findall(r'<(?:a href|img src)="(?![a-z]+:)([^"]+)"', text):
-            file, heading = map(unquote, urldefrag(link))
-            target = page.parent / file if file else page
-            if not target.exists() or (
-                heading and f'id="{heading}"' not in target.read_text("utf-8")
-            ):
-                broken.append(f"{source.name}: {link}")
-    assert broken == []
-    assert "<mfrac>" in (tmp_path / pages.address(NOTEBOOKS[0])).read_text("utf-8")
 
 
 def test_set_url_reaches_every_file_and_can_be_repeated(tmp_path):
