@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from svlib.course.exercises import Exercises
 from svlib.course.own_methods import find_methods
 from svlib.course.plots import use_style
 from svlib.data.catalogue import check_dataset, check_noise
@@ -31,10 +32,11 @@ class Verdict(int):
         pass
 
 
-class Lesson:
+class Lesson(Exercises):
     """Checks the parameters in `namespace`, against the values that the prose was written for."""
 
     def __init__(self, namespace: dict[str, Any], **written_for: object) -> None:
+        super().__init__()
         for name in _injected(namespace):
             check_name("parameter", name, written_for)
         for name, default in written_for.items():
@@ -98,19 +100,6 @@ def _like(default: object, value: Any, name: str) -> object:
     if default is not None and type(value) is not kind:
         raise ValueError(f"The parameter {name} must be like {default!r}, not {value!r}.")
     return value
-
-
-def expect(holds: object, hint: str) -> None:
-    """One step of an exercise's check. `hint` tells the student what is wrong."""
-    if not holds:
-        raise AssertionError(f"Not yet. {hint}")
-
-
-def attempted(*answers: object) -> None:
-    """The first step of a check: a blank answer is `...`, or a function that returns nothing."""
-    expect(
-        all(a is not None and a is not ... for a in answers), "Fill in the ... in the cell above."
-    )
 
 
 def figure_one_batches(data: Data, seed: int, size: int = 30) -> list[np.ndarray]:
