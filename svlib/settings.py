@@ -31,6 +31,7 @@ class Settings:
     cycle: int = 4  # epochs in a cycle of the learning rate
     shift: int = 2  # augmentation: move each image by up to this many pixels
     flip: bool = True  # augmentation: mirror colour images. Grey ones may be digits: never those
+    shrunk: float = 0.0  # for this share of the run, train on smaller and so cheaper images
     smoothing: float = 0.0  # this share of each target is spread evenly over the classes
     mixed_precision: bool = True  # only where the hardware has it
     window: int = 4  # the paper's C
@@ -52,7 +53,7 @@ class Settings:
                 check_count(name, value, least=0 if name in ("shift", "window") else 1)
             elif field.type is bool and not isinstance(value, bool):
                 raise ValueError(f"{name} must be True or False, not {value!r}.")
-            elif name in ("noise_rate", "smoothing"):
+            elif name in ("noise_rate", "shrunk", "smoothing"):
                 check_fraction(name, value)
             elif field.type in (float, float | None):
                 check_positive(name, value)
@@ -115,6 +116,7 @@ def resolve(preset: str, dataset: str = "", model: Model | None = None) -> Setti
         # Steps this large suit no other network, and would wipe out pretrained weights.
         usual = Settings()
         settings = replace(settings, optimizer="adam", lr=usual.lr, batch_size=usual.batch_size)
+        settings = replace(settings, shrunk=0.0)  # and it may take images of one size only
     if is_timm(model):  # fine-tune it, in few and small steps
         settings = replace(settings, epochs=min(settings.epochs, 10), lr=3e-5, batch_size=32)
     return replace(settings, model=model)

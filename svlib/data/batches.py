@@ -35,8 +35,11 @@ class Batch:
         shift = self.settings.shift if shift is None else shift
         flip = self.settings.flip if flip is None else flip
         layout = memory_format(self.settings.model, self.stored.device)
-        self._views.append(to_input(augment(self.stored, shift, flip), layout))
-        return self._views[-1]
+        view = to_input(augment(self.stored, shift, flip), layout)
+        if self.epoch <= round(self.settings.shrunk * self.settings.epochs):
+            view = shrink(view)
+        self._views.append(view)
+        return view
 
     @property
     def is_augmented(self) -> bool:
@@ -138,6 +141,13 @@ def augment(images: Tensor, shift: int, flip: bool) -> Tensor:
     if flip and channels == 3:
         images = images.where(torch.rand(count, 1, 1, 1, device=device) < 0.5, images.flip(2))
     return images
+
+
+def shrink(inputs: Tensor) -> Tensor:
+    """Three quarters as wide, which nearly halves a step. Rows and tiny images stay as they are."""
+    if inputs.ndim != 4 or min(inputs.shape[2:]) < 24:
+        return inputs
+    return F.interpolate(inputs, scale_factor=0.75, mode="bilinear")
 
 
 def to_input(
