@@ -8,6 +8,7 @@ from svlib.audit.judge import spare_rare
 from svlib.audit.opinions import Poll
 from svlib.data.dataset import Data
 from svlib.methods.noise_model import fit_noise, head_start, posterior, sharpen
+from svlib.methods.plus import BOLDNESS
 from svlib.trainer import train
 
 
@@ -28,8 +29,7 @@ def judge_images(
     rows, given = torch.tensor(known), torch.tensor(data.y_train)
 
     def believe(log_q: Tensor) -> np.ndarray:
-        sharpness, transition = fit_noise(log_q[rows], given)
-        q = sharpen(log_q, sharpness)
+        q, transition = sharpen(log_q, BOLDNESS), fit_noise(log_q[rows], given)
         q[rows] = posterior(q[rows] * head_start(log_q[rows], given), given, transition)
         return q.numpy()
 

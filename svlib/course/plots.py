@@ -1,7 +1,8 @@
 """The course's figures, in one colour-blind-safe palette. Nothing below this imports matplotlib."""
 
+import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import cycle, product
 from math import ceil
 from typing import Any
@@ -29,6 +30,11 @@ COLOURS = {  # from the palettes of Okabe and Ito, and of Paul Tol
     "co-teaching+": "#882255",
     "jocor": "#0072B2",
     "o2u-net": "#8C6D31",
+    "small-loss-matched": "#997700",
+    "gce": "#BBCC33",
+    "forward": "#6699CC",
+    "elr": "#CC6677",
+    "dividemix": "#009988",
 }
 DASHES = {"oracle": ":", "standard": "--", "co-teaching+": "-.", "o2u-net": "-."}
 OWN_STYLES = list(product(["-", "--", ":"], ["#EE3377", "#AA4499", "#661100"]))  # users' methods
@@ -57,6 +63,12 @@ def use_style() -> None:
     sns.set_theme("notebook", "ticks", font_scale=0.85, rc=sizes | layout)
     plt.rcParams.update({"axes.spines.top": False, "axes.spines.right": False})
     warnings.filterwarnings("ignore", 'Creating legend with loc="best"')  # on any busy machine
+    if shell := "IPython" in sys.modules and sys.modules["IPython"].get_ipython():
+        shell.display_formatter.mimebundle_formatter.for_type(Figure, _title_as_alt_text)
+
+
+def _title_as_alt_text(figure: Figure) -> tuple[dict[str, object], dict[str, object]]:
+    return {}, {"image/png": {"alt": figure.get_suptitle()}}
 
 
 def panels(title: str, columns: int = 1, rows: int = 1, height: float = 3.2, **shared: Any) -> Any:
@@ -184,17 +196,29 @@ def batch(values: ArrayLike, is_noisy: ArrayLike, keep: ArrayLike, ax: Axes, yla
     )
 
 
-def curves(histories: dict[str, pd.DataFrame] | pd.DataFrame, measure: str, ax: Axes) -> None:
-    """A line per method, from {method: history} or a sweep's table. Bands span the seeds."""
+def curves(
+    histories: dict[str, pd.DataFrame] | pd.DataFrame,
+    measure: str,
+    ax: Axes,
+    focus: Collection[str] | None = None,
+) -> None:
+    """A line per method, from {method: history} or a sweep's table. Bands span the seeds.
+
+    With a `focus`, the other built-in methods fade to grey.
+    """
     if isinstance(histories, pd.DataFrame):
         histories = {str(name): rows for name, rows in histories.groupby("method", sort=False)}
     own = dict(
         zip([name for name in histories if name not in COLOURS], cycle(OWN_STYLES), strict=False)
     )
-    for name in [*(name for name in COLOURS if name in histories), *own]:
+    faded = [name for name in histories if focus and name not in (*focus, *own)]
+    for name in faded:
+        mean = histories[name].groupby("epoch")[measure].mean()
+        ax.plot(mean, color="lightgrey", lw=1, label="other methods" if name == faded[0] else None)
+    for name in [*(name for name in COLOURS if name in histories and name not in faded), *own]:
         dashes, colour = own.get(name) or (DASHES.get(name, "-"), COLOURS[name])
         by_epoch = histories[name].groupby("epoch")[measure]
-        mean, width = by_epoch.mean(), 2.2 if name.startswith("small-vote") else 1.4
+        mean, width = by_epoch.mean(), 2.2 if focus or name.startswith("small-vote") else 1.4
         ax.plot(mean, dashes, color=colour, lw=width, label=name.replace("$", r"\$"))
         ax.fill_between(mean.index, by_epoch.min(), by_epoch.max(), color=colour, alpha=0.15, lw=0)
     ax.set(xlabel="epoch", ylabel=MEASURES.get(measure, measure))

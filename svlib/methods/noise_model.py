@@ -7,8 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-SHARPNESS = (0.7, 1.0, 1.2, 1.4, 1.7, 2.0)  # above 2, an early mistake can never be undone
-TIE_BREAK = 0.01  # under heavy noise all fit alike, and the blunt ones lead to memorising
+SHARPNESS = (1.0, 1.4, 2.0, 2.8, 4.0)  # the powers of an opinion that a fit tries
 EM_STEPS = 9
 USUAL_RATE = 0.2  # what a blend leans to, where the labels cannot tell noise from overlap
 
@@ -33,28 +32,29 @@ def count_transitions(belief: Tensor, labels: Tensor) -> Tensor:
     return counts / counts.sum(1, keepdim=True)
 
 
-def fit_noise(log_q: Tensor, labels: Tensor) -> tuple[float, Tensor]:
-    """The sharpness and the transition matrix under which the given labels are likeliest.
+def fit_transition(q: Tensor, labels: Tensor) -> tuple[float, Tensor]:
+    """EM, from the best guesses: the labels' mean log-likelihood under q and T, and T."""
+    belief = torch.zeros_like(q).scatter_(1, q.argmax(1, keepdim=True), 1)
+    for _ in range(EM_STEPS):
+        transition = count_transitions(belief, labels)
+        # Take each sample's own count back out: with many classes, it would vouch for itself.
+        own = belief / (belief.sum(0) + len(transition))
+        joint = q * (transition.T[labels] - own).clamp(min=1e-9)
+        likelihood = joint.sum(1, keepdim=True)
+        belief = joint / likelihood
+    return likelihood.log().mean().item(), transition
+
+
+def fit_noise(log_q: Tensor, labels: Tensor) -> Tensor:
+    """The transition matrix under which the given labels are likeliest, at any sharpness.
 
     A network errs mostly where it is unsure, but noise strikes just as often where it is sure.
-    Fitting both at once is what tells the two apart.
+    Fitting the sharpness too is what tells the two apart.
     """
-    guesses = torch.zeros_like(log_q).scatter_(1, log_q.argmax(1, keepdim=True), 1)
-    # A small set is memorised sooner, which flatters the blunt fits more.
-    fits, lean = [], TIE_BREAK * min(max(4000 / len(labels), 1), 4)
-    for sharpness in SHARPNESS:
-        q, belief = sharpen(log_q, sharpness), guesses
-        for _ in range(EM_STEPS):
-            transition = count_transitions(belief, labels)
-            # Take each sample's own count back out: with many classes, it would vouch for itself.
-            own = belief / (belief.sum(0) + len(transition))
-            joint = q * (transition.T[labels] - own).clamp(min=1e-9)
-            likelihood = joint.sum(1, keepdim=True)
-            belief = joint / likelihood
-        fits.append((likelihood.log().mean().item() + lean * sharpness, sharpness, transition))
-    _, sharpness, transition = max(fits, key=lambda fit: fit[0])
+    fits = (fit_transition(sharpen(log_q, sharpness), labels) for sharpness in SHARPNESS)
+    _, transition = max(fits, key=lambda fit: fit[0])
     transition = transition.maximum(plain_confusions(log_q, labels))
-    return sharpness, transition / transition.sum(1, keepdim=True)
+    return transition / transition.sum(1, keepdim=True)
 
 
 def plain_confusions(log_q: Tensor, labels: Tensor) -> Tensor:

@@ -19,8 +19,9 @@ from svlib.runtime.per_sample import Indices, PerSample
 if TYPE_CHECKING:
     from svlib.trainer import Run
 
-WARM_UP, WARM_UP_STEPS = 3, 12  # every label is believed for at least these epochs, and steps
+WARM_UP, WARM_UP_STEPS = 3, 36  # every label is believed for at least these epochs, and steps
 MEMORY = 0.6  # the old opinion's weight in the moving average
+BOLDNESS = 2  # the opinion's power. At 1 the labels win in the end; at 3 its mistakes never heal
 
 
 class SmallVotePlus(PerSample):
@@ -31,7 +32,7 @@ class SmallVotePlus(PerSample):
         check_count("num_classes", num_classes, 2)
         self.log_q = torch.zeros(num_samples, num_classes)  # the running opinion of each sample
         self.labels = torch.zeros(num_samples, dtype=torch.long)
-        self.sharpness, self.transition = 1.0, torch.eye(num_classes)
+        self.transition = torch.eye(num_classes)
         self.head_start = torch.ones(num_classes)
 
     def loss(self, logits: Tensor, labels: Tensor, indices: Indices) -> Tensor:
@@ -51,7 +52,7 @@ class SmallVotePlus(PerSample):
         return self.believe(log_q, labels)
 
     def believe(self, log_q: Tensor, labels: Tensor) -> Tensor:
-        return posterior(sharpen(log_q, self.sharpness) * self.head_start, labels, self.transition)
+        return posterior(sharpen(log_q, BOLDNESS) * self.head_start, labels, self.transition)
 
     def end_epoch(self) -> None:
         steps = self.epoch * self._batches
@@ -59,8 +60,7 @@ class SmallVotePlus(PerSample):
         # On the CPU, where sums always add up in the same order, so that a seed repeats.
         seen = self.log_q[self.seen].cpu(), self.labels[self.seen].cpu()
         if self.epoch > WARM_UP and self._has_an_opinion(steps, *seen):
-            self.sharpness, transition = fit_noise(*seen)
-            self.transition = transition.to(self.log_q.device)
+            self.transition = fit_noise(*seen).to(self.log_q.device)
             self.head_start = head_start(*seen).to(self.log_q.device)
 
     def _has_an_opinion(self, steps: int, log_q: Tensor, labels: Tensor) -> bool:
@@ -92,6 +92,7 @@ class SmallVotePlus(PerSample):
 class Relabelling(Method):
     """small-vote+ drops nothing: every sample is trained towards what we believe its class is."""
 
+    version = 2
     selectors: list[SmallVotePlus]
 
     def start(self, run: "Run") -> None:

@@ -43,7 +43,7 @@ def test_a_fallible_networks_mistakes_are_not_counted_as_noise(classes, noise, r
     true = torch.multinomial(log_q.exp(), 1)[:, 0]
     assert (log_q.argmax(1) != true).float().mean() > 0.15
     labels = torch.tensor(svlib.add_noise(true, noise, rate, classes=classes))
-    _, transition = noise_model.fit_noise(log_q, labels)
+    transition = noise_model.fit_noise(log_q, labels)
     assert 1 - transition.diag().mean().item() == pytest.approx(rate, abs=0.04)
 
 
