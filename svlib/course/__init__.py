@@ -1,18 +1,34 @@
 """What the notebooks need: parameters, claims, exercise checks, plots and the scoreboard."""
 
-from svlib.course.exercises import attempted, close, expect, numbers, sealed, share, word
+from svlib.course.exercises import (
+    attempted,
+    by_name,
+    close,
+    expect,
+    number,
+    numbers,
+    sealed,
+    share,
+    shares,
+    try_out,
+    word,
+)
 from svlib.course.lesson import Lesson, figure_one_batches
 from svlib.course.own_methods import find_methods
 
 __all__ = [
     "Lesson",
     "attempted",
+    "by_name",
     "close",
     "expect",
     "figure_one_batches",
     "find_methods",
+    "number",
     "numbers",
     "sealed",
     "share",
+    "shares",
+    "try_out",
     "word",
 ]

@@ -3,12 +3,18 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from copy import deepcopy
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
+
+from svlib.methods.base import Method
+from svlib.selectors import Selector
 
 
 class NotYet(AssertionError):
@@ -30,14 +36,18 @@ class Exercises:
         except Exception as error:  # a student's function may raise anything
             if os.environ.get("SVLIB_STRICT_CLAIMS"):
                 raise
-            cause = f"Checking your answer raised {type(error).__name__}: {error}"
+            said = str(error).partition("\n")[0]
+            cause = f"Checking your answer raised {type(error).__name__}: {said}"
             print(f"✗ Exercise {number}: not yet.", error if isinstance(error, NotYet) else cause)
         else:
             self.solved[number] = True
 
     def remaining(self) -> None:
         left = ", ".join(str(number) for number in sorted(self.solved) if not self.solved[number])
-        print(f"Exercises still to do: {left}." if left else "✓ Every exercise is solved.")
+        if not self.solved:
+            print("No exercise has been checked yet. Run the cells above.")
+        else:
+            print(f"Exercises still to do: {left}." if left else "✓ Every exercise is solved.")
 
 
 def expect(holds: object, hint: str) -> None:
@@ -53,25 +63,55 @@ def attempted(*answers: object) -> None:
 
 
 def numbers(answer: Any) -> np.ndarray:
-    """Floats, from a number, a list, an array, a tensor or text such as "45%"."""
+    """Floats, from a number, a list, an array, a tensor or text such as "45%" and "1/2"."""
     attempted(answer)
     if isinstance(answer, torch.Tensor):
         return answer.detach().cpu().double().numpy()
-    if isinstance(answer, list | tuple):
-        return np.array([numbers(item) for item in answer])
     try:
-        if isinstance(answer, str) and answer.strip().endswith("%"):
-            return np.asarray(float(answer.strip()[:-1]) / 100)
+        if isinstance(answer, list | tuple):
+            return np.array([numbers(item) for item in answer])
+        if isinstance(answer, str):
+            text = answer.strip()
+            value = Fraction(text[:-1]) / 100 if text.endswith("%") else Fraction(text)
+            return np.asarray(float(value))
         return np.asarray(answer, dtype=float)
-    except (TypeError, ValueError):
-        raise NotYet(f"This needs numbers, and got {answer!r:.60}.") from None
+    except (TypeError, ValueError, ZeroDivisionError):
+        raise NotYet(f"This needs numbers, and got {' '.join(repr(answer).split()):.60}.") from None
+
+
+def number(answer: object) -> float:
+    """One number, in any of those forms."""
+    value = numbers(answer)
+    expect(value.size == 1, f"This needs one number, and got {value.size}.")
+    return value.item()
+
+
+def shares(answer: object) -> np.ndarray:
+    """Shares, given all as fractions or all as percentages."""
+    values = numbers(answer)
+    return values / 100 if (values > 1.001).any() else values  # a sum may end just over 1
 
 
 def share(answer: object) -> float:
     """A share, given as 0.45, 45 or "45%"."""
-    value = numbers(answer)
-    expect(value.size == 1, "This needs one number.")
-    return value.item() / 100 if value.item() > 1 else value.item()
+    return shares(number(answer)).item()
+
+
+def by_name(answer: Any, names: Collection[object]) -> np.ndarray:
+    """A number for each name: from a Series or a dict in any order, or a list in this order."""
+    wanted = [word(name) for name in names]
+    if isinstance(answer, pd.DataFrame):
+        answer = answer.squeeze("columns")
+    if isinstance(answer, pd.Series) and isinstance(answer.index, pd.RangeIndex):
+        answer = list(answer)
+    hint = f"Give one number for each of: {', '.join(map(str, names))}."
+    if isinstance(answer, Mapping | pd.Series):
+        named = {word(name): value for name, value in answer.items()}
+        expect(len(answer) == len(wanted) and set(named) == set(wanted), hint)
+        answer = [named[name] for name in wanted]
+    values = numbers(answer).ravel()
+    expect(len(values) == len(wanted), hint)
+    return values
 
 
 def close(answer: object, right: object, within: float = 1e-4) -> bool:
@@ -89,3 +129,25 @@ def word(answer: object) -> str:
 def sealed(answer: object) -> str:
     """A digest of a word, so that a check can know the answer without showing it."""
     return hashlib.sha256(word(answer).encode()).hexdigest()[:8]
+
+
+def try_out(entry: Any) -> None:
+    """A capstone's entry is a `Method`, or a `Selector` that prefers small losses to large ones."""
+    attempted(entry)
+    kind = entry if isinstance(entry, type) else type(entry)
+    expect(issubclass(kind, Selector | Method), "Subclass svlib.Selector or svlib.Method.")
+    if issubclass(kind, Method):
+        return  # only training can judge it
+    selector = entry(1024, 4, 0.25, 4) if entry is kind else deepcopy(entry)
+    random, size = torch.Generator().manual_seed(0), selector.num_samples
+    noisy, kept = torch.arange(size) % 4 == 0, torch.zeros(size)
+    for epoch in range(24):  # as long as a ranked run, so that any warm-up has ended
+        for rows in torch.randperm(size, generator=random).split(128):
+            losses = 0.01 + 0.5 * torch.rand(len(rows), generator=random) + 3 * noisy[rows]
+            if epoch == 0:  # select() would call a blank a wrong mask
+                attempted(deepcopy(selector).choose(losses.clone(), rows))
+            kept[rows] += selector.select(losses, rows).float() / 24
+        selector.end_epoch()
+    clean, wrong = kept[~noisy].mean(), kept[noisy].mean()
+    seen = f"On made-up losses it keeps {clean:.0%} of the small and {wrong:.0%} of the large."
+    expect(clean - wrong > 0.1, f"{seen} Which of them belong to wrong labels?")
