@@ -138,7 +138,7 @@ def try_out(entry: Any) -> None:
     expect(issubclass(kind, Selector | Method), "Subclass svlib.Selector or svlib.Method.")
     if issubclass(kind, Method):
         return  # only training can judge it
-    selector = entry(1024, 4, 0.25, 4) if entry is kind else deepcopy(entry)
+    selector: Selector = deepcopy(entry) if isinstance(entry, Selector) else entry(1024, 4, 0.25, 4)
     random, size = torch.Generator().manual_seed(0), selector.num_samples
     noisy, kept = torch.arange(size) % 4 == 0, torch.zeros(size)
     for epoch in range(24):  # as long as a ranked run, so that any warm-up has ended
