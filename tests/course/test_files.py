@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import nbformat
+import papermill
 import pytest
 import refresh
 import set_url
@@ -60,7 +61,31 @@ def test_three_exercises_are_each_followed_by_a_check(path):
     assert len(exercises) >= 3
     following = [notebook.cells[notebook.cells.index(cell) + 1] for cell in exercises]
     assert following == tagged(notebook, "check")
-    assert all("course.expect(" in cell.source for cell in following)
+    for number, cell in enumerate(following, start=1):
+        [statement] = ast.parse(cell.source).body  # nothing outside it, which could raise
+        assert ast.unparse(statement).startswith(f"with lesson.check({number}):")
+        assert "course.expect(" in cell.source
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    assert code[-1].source == "lesson.remaining()"
+
+
+@every_notebook
+def test_a_folded_cell_is_folded_in_jupyterlab_colab_and_the_site(path):
+    for cell in read(path).cells:
+        signs = {
+            cell.metadata.get("jupyter", {}).get("source_hidden", False),
+            cell.metadata.get("cellView") == "form",
+            "hide-input" in cell.metadata.get("tags", []),
+            cell.source.startswith("# @title "),  # the one line that stays in view
+        }
+        assert len(signs) == 1, cell.source
+
+
+@every_notebook
+def test_papermill_can_read_every_parameter(path):
+    [cell] = tagged(read(path), "parameters")
+    names = [line.targets[0].id for line in ast.parse(cell.source).body]
+    assert list(papermill.inspect_notebook(path)) == names
 
 
 @every_notebook

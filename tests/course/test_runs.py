@@ -72,16 +72,24 @@ def clone(tmp_path_factory):
 
 
 @each_notebook
-def test_blanks_fail_their_checks_and_solutions_pass_with_other_parameters(path):
+def test_a_blank_copy_runs_to_its_end_and_solutions_pass_with_other_parameters(path, monkeypatch):
+    def said(cell):
+        return "".join(output.get("text", "") for output in cell.outputs)
+
+    monkeypatch.delenv("SVLIB_STRICT_CLAIMS", raising=False)
     notebook, solved = smoke(student_copies.student_copy(path)), read(path)
-    blanks = len(tagged(notebook, "check"))
-    for cell in tagged(notebook, "check"):
-        cell.metadata.tags.append("raises-exception")
+    checks = tagged(notebook, "check")
+    last = [cell for cell in notebook.cells if cell.cell_type == "code"][-1]
     for exercise, check in zip(tagged(solved, "exercise"), tagged(solved, "check"), strict=True):
         notebook.cells += [nbformat.v4.new_code_cell(cell.source) for cell in (exercise, check)]
-    done = nbclient.execute(notebook)
-    friendly = "AssertionError: Not yet. Fill in the ... in the cell above."
-    assert complaints(done) == [friendly] * blanks
+    notebook.cells.append(nbformat.v4.new_code_cell(last.source))
+    done = nbclient.execute(notebook)  # in place
+    assert complaints(done) == []
+    numbers = [str(number + 1) for number in range(len(checks))]
+    blank = "✗ Exercise {}: not yet. Fill in the ... in the cell above.\n"
+    assert list(map(said, checks)) == list(map(blank.format, numbers))
+    assert said(last) == f"Exercises still to do: {', '.join(numbers)}.\n"
+    assert said(done.cells[-1]) == "✓ Every exercise is solved.\n"
 
 
 @pytest.mark.parametrize(
