@@ -8,7 +8,7 @@ import matplotlib.font_manager  # noqa: F401  The first import on a machine anno
 os.environ["TQDM_DISABLE"] = "1"  # nbval compares stderr too
 os.environ["SVLIB_STRICT_CLAIMS"] = "1"  # a false claim is an error here, and never for a student
 
-collect_ignore = ["exercises"]  # their checks fail until a student fills in the blanks
+collect_ignore = ["exercises"]  # here, a blank answer would be an error
 
 
 def pytest_collection_modifyitems(items):

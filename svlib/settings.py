@@ -1,7 +1,6 @@
 """What every method in a run shares, and the presets that size it from a test to the paper's."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Any
 
 from torch import nn
 
@@ -31,6 +30,7 @@ class Settings:
     cycle: int = 4  # epochs in a cycle of the learning rate
     shift: int = 2  # augmentation: move each image by up to this many pixels
     flip: bool = True  # augmentation: mirror colour images. Grey ones may be digits: never those
+    alternate: bool = False  # mirror each image in every other epoch, and not by chance
     shrunk: float = 0.0  # for this share of the run, train on smaller and so cheaper images
     smoothing: float = 0.0  # this share of each target is spread evenly over the classes
     mixed_precision: bool = True  # only where the hardware has it
@@ -81,15 +81,16 @@ def sawtooth(epoch: int, cycle: int, high: float, low: float) -> float:
     return high + (low - high) * ((epoch - 1) % cycle) / max(cycle - 1, 1)
 
 
-_FAST = Settings(batch_size=500, optimizer="muon", lr=0.01, schedule="falling", smoothing=0.2)
-_BARE: dict[str, Any] = {"shift": 0, "flip": False, "smoothing": 0.0}  # so that it memorises
+_MUON = Settings(batch_size=500, optimizer="muon", lr=0.01, schedule="falling")
+_FAST = replace(_MUON, alternate=True, shrunk=0.625, smoothing=0.2)
+_BARE = replace(_MUON, shift=0, flip=False)  # as in the paper, so that the network memorises
 PRESETS = {
     "smoke": Settings(epochs=4, train_size=512, test_size=256, window=2, ramp=2, cycle=2),
     "quick": Settings(),
     "subset": Settings(epochs=30, train_size=10_000, test_size=2_500, cycle=3),
-    "laptop": replace(_FAST, model="fast-cnn", epochs=15, window=2, ramp=2, cycle=2),
-    "best": replace(_FAST, model="fast-cnn-wide", epochs=42),
-    "trial": replace(_FAST, model="fast-cnn-narrow", epochs=12, window=1, ramp=1, cycle=2, **_BARE),
+    "laptop": replace(_FAST, model="fast-cnn", epochs=16, window=2, ramp=2, cycle=2),
+    "best": replace(_FAST, model="fast-cnn-wide", epochs=44, shift=4),
+    "trial": replace(_BARE, model="fast-cnn-narrow", epochs=12, window=1, ramp=1, cycle=2),
     "gpu": Settings(model="cnn9", epochs=60, lr=0.001, shift=4, window=6, ramp=6, cycle=6),
     "paper": Settings(
         model="cnn9",

@@ -32,11 +32,6 @@ def no_training(monkeypatch):
     monkeypatch.setattr(sweeps, "train", lambda *a, **k: pytest.fail("a stored run was repeated"))
 
 
-def warm_up_as_then(monkeypatch):
-    """These runs' three epochs are nine steps, after which small-vote+ now waits on."""
-    monkeypatch.setattr(svlib.SmallVotePlus, "_has_an_opinion", lambda *_: True)
-
-
 def in_order(table):
     return table.sort_values(["method", "selector", "epoch"], ignore_index=True)
 
@@ -60,8 +55,7 @@ def test_a_finished_run_is_skipped_unless_its_method_has_changed(old, monkeypatc
     assert svlib.load_results(old / "store").key.nunique() == 12 + len(CHANGED)
 
 
-def test_every_unchanged_methods_curves_are_what_they_were(old, monkeypatch):
-    warm_up_as_then(monkeypatch)
+def test_every_unchanged_methods_curves_are_what_they_were(old):
     then, now = unchanged(svlib.load_results(old / "store")), unchanged(calls.sweep(None))
     for column in ("train_loss", "test_accuracy", "label_f1", "clean_fitted", "lr"):
         np.testing.assert_allclose(now[column], then[column], atol=2e-4, err_msg=column)
@@ -75,7 +69,7 @@ def test_the_first_releases_laptop_is_todays_subset(old, no_training):
 def test_todays_laptop_keeps_its_name_and_reuses_no_run_of_the_old(old):
     calls.laptop_sweep(old / "laptop", "laptop")
     epochs = svlib.load_results(old / "laptop").groupby("preset").epoch.max()
-    assert epochs.to_dict() == {"laptop": 15, "subset": 30}
+    assert epochs.to_dict() == {"laptop": 16, "subset": 30}
 
 
 def test_a_new_setting_orphans_no_run_until_it_is_used(old, monkeypatch):
@@ -116,11 +110,10 @@ def test_a_checkpoint_of_a_newer_version_is_refused(old, monkeypatch):
 
 
 @pytest.mark.parametrize("name", [name for name in calls.STOPPED if name not in CHANGED])
-def test_a_checkpoint_resumes_to_the_end_of_an_unbroken_run(old, name, monkeypatch):
+def test_a_checkpoint_resumes_to_the_end_of_an_unbroken_run(old, name):
     epochs, folder = [], old / "stopped" / name.replace(" ", "-")
     run = calls.train(name, checkpoint=folder, on_epoch=lambda run: epochs.append(run.epoch))
     assert epochs == [4, 5, 6]
-    warm_up_as_then(monkeypatch)
     torch.testing.assert_close(run.model.state_dict(), calls.train(name).model.state_dict())
 
 

@@ -1,5 +1,7 @@
 """Judge small images with a network trained from scratch: small-vote+, and a second opinion."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -12,15 +14,23 @@ from svlib.methods.plus import BOLDNESS
 from svlib.trainer import train
 
 
+def recipe(data: Data) -> dict[str, Any]:
+    """A ranking needs less training than a classifier does, but a small set needs enough steps."""
+    count, height, width, colours = data.x_train.shape
+    epochs, shift = int(np.clip(36_000 / count, 9, 60)), min(height, width) // 14
+    if colours < 3:  # digits and the like, which the small network learns as well, and sooner
+        return {"epochs": epochs, "shift": shift}
+    fast = {"preset": "laptop", "model": "fast-cnn-narrow"}
+    return fast | {"epochs": epochs, "shift": shift, "batch_size": np.clip(count // 40, 32, 500)}
+
+
 def judge_images(
     images: np.ndarray, labels: np.ndarray, num_classes: int, seed: int = 0, progress: bool = True
 ) -> np.ndarray:
     """The belief in each true class, for uint8 images. A label of -1 means that there is none."""
     known, names = labels >= 0, tuple(map(str, range(num_classes)))
     data = Data(images if known.all() else images[known], labels[known], class_names=names)
-    # A ranking needs less training than a classifier does, but a small set needs enough steps.
-    epochs, shift = int(np.clip(36_000 / known.sum(), 9, 60)), min(images.shape[1:3]) // 14
-    run = train(data, seed=seed, epochs=epochs, shift=shift, progress=progress)
+    run = train(data, seed=seed, progress=progress, **recipe(data))
 
     features: list[Tensor] = []
     last_layer = list(run.model.children())[-1]

@@ -35,11 +35,17 @@ class Batch:
         shift = self.settings.shift if shift is None else shift
         flip = self.settings.flip if flip is None else flip
         layout = memory_format(self.settings.model, self.stored.device)
-        view = to_input(augment(self.stored, shift, flip), layout)
+        mirrored = self._turn_to_mirror() if self.settings.alternate else None
+        view = to_input(augment(self.stored, shift, flip, mirrored), layout)
         if self.epoch <= round(self.settings.shrunk * self.settings.epochs):
             view = shrink(view)
         self._views.append(view)
         return view
+
+    def _turn_to_mirror(self) -> Tensor:
+        """A scrambled half of the samples, and the other half in the next epoch or view."""
+        scrambled = self.indices * 2654435761 >> 16
+        return (scrambled + self.epoch + len(self._views)) % 2 == 1
 
     @property
     def is_augmented(self) -> bool:
@@ -126,8 +132,8 @@ def fetch(
         yield processes.gather(images, len(batch)) if shared else images
 
 
-def augment(images: Tensor, shift: int, flip: bool) -> Tensor:
-    """Give each uint8 image (N, height, width, channels) its own random shift and mirror."""
+def augment(images: Tensor, shift: int, flip: bool, mirrored: Tensor | None = None) -> Tensor:
+    """Shift uint8 images (N, height, width, channels), and mirror those marked, or any half."""
     if images.ndim != 4:
         return images
     count, height, width, channels = images.shape
@@ -139,7 +145,9 @@ def augment(images: Tensor, shift: int, flip: bool) -> Tensor:
         down, across = torch.randint(2 * shift + 1, (2, count), device=device)
         images = copies[torch.arange(count, device=device), down, across].view(images.shape)
     if flip and channels == 3:
-        images = images.where(torch.rand(count, 1, 1, 1, device=device) < 0.5, images.flip(2))
+        if mirrored is None:
+            mirrored = torch.rand(count, device=device) >= 0.5
+        images = images.flip(2).where(mirrored[:, None, None, None], images)
     return images
 
 

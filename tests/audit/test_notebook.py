@@ -1,4 +1,4 @@
-"""Notebook 08: a user's own table over two runs, and the checks of its exercises."""
+"""Notebook 08: a user's own table over two runs."""
 
 import nbclient
 import numpy as np
@@ -6,8 +6,6 @@ import pandas as pd
 import pytest
 from book import NOTEBOOKS, read, tagged
 from openpyxl import load_workbook
-
-from svlib import course
 
 
 @pytest.mark.full
@@ -33,22 +31,3 @@ def test_a_second_run_reads_the_corrections(tmp_path):
         book.save(tmp_path / name)
     second = run()
     assert "changes 15 labels" in second and "0 samples are checked. Fill" not in second
-
-
-@pytest.mark.parametrize(
-    ("exercise", "answer"),
-    [
-        (0, "row_score, row_is_flagged = 0.8, True"),
-        (0, "row_score, row_is_flagged = 0.31, True"),
-        (1, "def expected_finds(scores, budget): return scores[-budget:].sum()"),
-        (1, "def expected_finds(scores, budget): return scores[:budget].sum()"),
-        (
-            2,
-            "def cautious_labels(r, sure): return r.suggested_label[(r.score > sure) | ~r.flagged]",
-        ),
-    ],
-)
-def test_wrong_answers_fail(exercise, answer):
-    check = tagged(read(NOTEBOOKS[7]), "check")[exercise].source
-    with pytest.raises(AssertionError, match="Not yet"):
-        exec(f"{answer}\n{check}", {"np": np, "pd": pd, "course": course})

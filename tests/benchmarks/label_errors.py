@@ -1,6 +1,6 @@
 """small-vote+ against its targets, and against cleanlab on the same network and trainer.
 
-    TQDM_DISABLE=1 python tests/benchmarks/label_errors.py [rates] [digits] [human] [few] [rare]
+    TQDM_DISABLE=1 python tests/benchmarks/label_errors.py [rates] [harm] [digits] [human] [few] [rare]
 
 Designs were chosen on seed 100, on images drawn from MNIST's and CIFAR's training splits, and on
 CIFAR-10N's `random2`. Nothing here uses that seed or those labels.
@@ -8,9 +8,11 @@ CIFAR-10N's `random2`. Nothing here uses that seed or those labels.
 
 import sys
 import time
+from itertools import product
 
 import numpy as np
 import pandas as pd
+from sklearn import datasets
 from sklearn.metrics import f1_score
 from sklearn.model_selection import StratifiedKFold
 from sklearn.svm import SVC
@@ -89,6 +91,46 @@ def rates():
     return pd.DataFrame(rows).groupby("case", sort=False).mean()
 
 
+def awkward_data(rate, seed):
+    """By name: the data, and what `train` must be told of it."""
+
+    def load(name, size):
+        return svlib.load_dataset(name, "symmetric", rate, seed, size, 5000)
+
+    def table(x, y):
+        noisy = svlib.add_noise(y[::2], "symmetric", rate, seed)
+        return svlib.Data(x[::2], noisy, x[1::2], y[1::2], y[::2]), {"model": "mlp"}
+
+    yield "400 photographs of CIFAR-10", load("cifar10", 400), {}
+    yield "breast cancer, unscaled rows", *table(*datasets.load_breast_cancer(return_X_y=True))
+    yield "8 x 8 digits, as rows", *table(*datasets.load_digits(return_X_y=True))
+    if seed in SEEDS:  # the larger cases vary less
+        whole = load("mnist5k", None)
+        kept = (whole.y_true < 5) | (np.arange(4000) % 20 == 0)
+        x, true = whole.x_train[kept], whole.y_true[kept]
+        noisy = svlib.add_noise(true, "symmetric", rate, seed)
+        yield (
+            "mnist5k, five classes at 1 to 20",
+            svlib.Data(x, noisy, whole.x_test, whole.y_test),
+            {},
+        )
+        yield "5,000 of CIFAR-10", load("cifar10", 5000), {}
+        yield "5,000 of CIFAR-100 (JPEG copy)", load("cifar100-lossy", 5000), {}
+
+
+def harm():
+    """The last epoch's accuracy against `standard`'s, where relabelling is likeliest to hurt."""
+    rows = []
+    for rate, seed in product((0, 0.3), range(1, 6)):
+        for name, data, options in awkward_data(rate, seed):
+            row = {"case": name, "noise": rate}
+            for method in ("standard", "small-vote+"):
+                end = svlib.train(data, method, seed=seed, **options).history.iloc[-1]
+                row[method] = end.test_accuracy
+            rows.append(row | {"estimate": end.estimated_noise_rate})
+    return pd.DataFrame(rows).groupby(["case", "noise"]).mean()
+
+
 def digits():
     epochs = levelled_off(svlib.load_dataset("mnist5k", "symmetric", 0.2, 100), 100)
     cases = (
@@ -154,7 +196,7 @@ def rare():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (rates, digits, human, few, rare)}
+    parts = {part.__name__: part for part in (rates, harm, digits, human, few, rare)}
     print(describe(pick_device()))
     for name in sys.argv[1:] or parts:
         print(f"\n{name}\n{parts[name]().round(3).to_string()}", flush=True)

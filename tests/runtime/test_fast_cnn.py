@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 
 import svlib
+from svlib.data.batches import Batch, shrink, to_input
 from svlib.methods.registry import METHODS, make_plan
 from svlib.runtime import device
 from svlib.runtime.engine import Engine
@@ -128,3 +129,38 @@ def test_the_falling_schedule_is_a_straight_line_to_zero():
 def test_another_network_gets_adams_small_steps(dataset, overrides, expected):
     settings = make_plan(None, None, "laptop", dataset, overrides).settings
     assert (settings.optimizer, settings.lr, settings.batch_size) == expected
+
+
+def views(stored, epoch, **changes):
+    indices, settings = torch.arange(len(stored)), svlib.Settings(shift=0, epochs=8, **changes)
+    batch = Batch(stored, indices, indices, epoch, settings)
+    return batch.inputs(), batch.inputs()
+
+
+def test_alternating_shows_each_image_both_ways_in_two_epochs_or_two_views():
+    stored = torch.randint(256, (200, 4, 4, 3), dtype=torch.uint8)
+    (first, again), (second, _) = (views(stored, epoch, alternate=True) for epoch in (1, 2))
+    assert first.flip(3).equal(second) and first.flip(3).equal(again)
+    mirrored = (first != to_input(stored)).flatten(1).any(1).float()
+    assert 0.4 < mirrored[::2].mean() < 0.6 and 0.4 < mirrored[1::2].mean() < 0.6
+
+
+@pytest.mark.parametrize(("shape", "epoch", "expected"), [
+    ((32, 40, 3), 4, (3, 24, 30)), ((32, 40, 3), 5, (3, 32, 40)), ((23, 40, 1), 1, (1, 23, 40)),
+    ((50,), 1, (50,)),
+])  # fmt: skip
+def test_only_large_enough_images_shrink_and_only_early(shape, epoch, expected):
+    view, _ = views(torch.zeros(2, *shape, dtype=torch.uint8), epoch, shrunk=0.5)
+    assert view.shape[1:] == expected
+
+
+@pytest.mark.parametrize("side", [24, 28, 63, 64, 95, 224])
+def test_the_network_takes_its_images_shrunk(side):
+    assert FastCNN((side, side, 3), 5, width=4)(shrink(torch.rand(2, 3, side, side))).shape == (
+        2,
+        5,
+    )
+
+
+def test_a_network_of_ones_own_gets_no_shrunk_images():
+    assert make_plan(None, None, "laptop", "", {"model": "small-cnn"}).settings.shrunk == 0
