@@ -9,7 +9,7 @@ DEV := .venv/.dev
 # Stored outputs and `make test` must not depend on what this machine has downloaded.
 NO_DATA := SVLIB_DATA="$(CURDIR)/build/no-data"
 
-.PHONY: help install demo lab site handout marks test test-full test-hosted lint claims exercises refresh results set-url
+.PHONY: help install demo headline lab site handout marks test test-full test-hosted lint claims exercises refresh results set-url
 
 help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-12s %s\n", $$1, $$2}' Makefile
@@ -18,6 +18,9 @@ install: $(COURSE) ## create .venv, and install the course in it
 
 demo: $(COURSE) ## run notebooks 1 to 3, print the table of methods, and render the pages
 	@$(PY) notebooks/tools/demo.py build/demo --preset $(PRESET)
+
+headline: $(COURSE) ## train the README's two CIFAR-10 runs, ten minutes each, and draw them
+	@$(PY) notebooks/tools/headline.py build/headline.png
 
 lab: $(COURSE) ## open the course in JupyterLab
 	$(PY) -m jupyterlab --LabApp.default_url=/lab/tree/notebooks/01_small_loss_fails.ipynb
@@ -58,6 +61,7 @@ refresh: $(COURSE) ## rerun the notebooks in place, or ONLY="01 03"
 results: $(COURSE) ## retrain the stored results in notebooks/results
 	$(PY) -m svlib.experiments
 	$(PY) notebooks/tools/cifar10n_summary.py
+	$(PY) notebooks/tools/headline.py docs/headline.png --stored
 
 set-url: $(COURSE) ## URL=https://github.com/OWNER/NAME: fill in the address, add Colab and Binder links
 	@$(PY) notebooks/tools/set_url.py "$$URL" --branch "$(BRANCH)"

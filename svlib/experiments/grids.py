@@ -13,6 +13,7 @@ from svlib.settings import resolve
 NOISES = [("symmetric", 0.2), ("symmetric", 0.4), ("pair", 0.4)]
 HUMAN_NOISES = ["aggregate", "random1", "worst"]
 TWO_NETWORKS = ["co-teaching", "co-teaching+", "jocor"]
+FIELD = ["gce", "forward", "elr", "dividemix"]  # families that the paper does not compare with
 WITH_VOTES = [(name, "small-vote") for name in TWO_NETWORKS]
 COMPARED = ["standard", "small-loss", *TWO_NETWORKS, "o2u-net", "small-vote", "small-vote+"]
 
@@ -26,7 +27,8 @@ EXPERIMENTS: dict[str, tuple[Methods, Noises, str]] = {  # the last is the paper
     "table4": (["small-vote"], NOISES, "cifar10"),
     "table5": ([*TWO_NETWORKS, *WITH_VOTES], NOISES, "cifar10"),
     "cifar10n": (COMPARED, HUMAN_NOISES, "cifar10"),
-    "mnist5k": ([*COMPARED, "oracle"], NOISES, "mnist5k"),
+    "mnist5k": ([*COMPARED, *FIELD, "oracle"], NOISES, "mnist5k"),
+    "headline": (["small-vote+", "standard"], NOISES[1:2], "cifar10"),
 }
 
 
@@ -57,6 +59,8 @@ def shipped_jobs() -> list[Job]:
 def _shipped_jobs(name: str) -> list[Job]:
     if name == "mnist5k":
         return jobs(name, "quick", seeds=[0, 1, 2])
+    if name == "headline":
+        return jobs(name, "laptop", seeds=1)
     if name == "table2":
         return []
     return jobs(name, "subset", "cifar100-lossy" if name == "fig5" else None)

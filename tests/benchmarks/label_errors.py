@@ -1,6 +1,8 @@
 """small-vote+ against its targets, and against cleanlab on the same network and trainer.
 
-    TQDM_DISABLE=1 python tests/benchmarks/label_errors.py [rates] [harm] [digits] [human] [few] [rare]
+    TQDM_DISABLE=1 python tests/benchmarks/label_errors.py [part ...]
+
+The parts are rates, harm, digits, human, few and rare.
 
 Designs were chosen on seed 100, on images drawn from MNIST's and CIFAR's training splits, and on
 CIFAR-10N's `random2`. Nothing here uses that seed or those labels.
