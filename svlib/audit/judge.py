@@ -11,7 +11,14 @@ from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from svlib.audit.opinions import Panel, Poll, Spans
-from svlib.methods.noise_model import USUAL_RATE, Blend, count_transitions, posterior, sharpen
+from svlib.methods.noise_model import (
+    USUAL_RATE,
+    Blend,
+    blind_loss,
+    count_transitions,
+    posterior,
+    sharpen,
+)
 
 FIT_ROWS, FIT_CELLS = 100_000, 16_000_000  # larger data is judged by a fit to a random part
 FEWEST = 3  # in a smaller class, a sample has too few classmates to be compared with
@@ -87,7 +94,7 @@ def fit_blend(opinions: np.ndarray, labels: Tensor) -> tuple[Blend, Tensor, floa
         best = minimize(loss_and_gradient, best, jac=True, bounds=bounds, options=options).x
         vector_to_parameters(torch.tensor(best).float(), blend.parameters())
         overlap = 1 - blend(held_out).amax(1).mean().item()
-    q, chance = blend.requires_grad_(False)(held_out), -blend.share[labels].log().sum().item()
+    q, chance = blend.requires_grad_(False)(held_out), len(labels) * blind_loss(labels)
     gain = chance + (q * blend.transition().T[labels]).sum(1).log().sum().item()
     if gain > min(7, chance / 4):  # more than luck gives
         return blend, q, min(gain / chance / 0.15, 1)

@@ -1,6 +1,6 @@
 """Judge small images with a network trained from scratch: small-vote+, and a second opinion."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from svlib.audit.judge import spare_rare
 from svlib.audit.opinions import Poll
 from svlib.data.dataset import Data
 from svlib.methods.noise_model import fit_noise, head_start, posterior, sharpen
-from svlib.methods.plus import BOLDNESS
+from svlib.methods.plus import SmallVotePlus
 from svlib.trainer import train
 
 
@@ -37,10 +37,11 @@ def judge_images(
     last_layer.register_forward_pre_hook(lambda _, inputs: features.append(inputs[0].float().cpu()))
     log_q = run.predict(images).double().log_softmax(1)  # doubts may be tiny, yet must be ranked
     rows, given = torch.tensor(known), torch.tensor(data.y_train)
+    sharpness = cast(SmallVotePlus, run.selector).sharpness
 
     def believe(log_q: Tensor) -> np.ndarray:
-        q, transition = sharpen(log_q, BOLDNESS), fit_noise(log_q[rows], given)
-        q[rows] = posterior(q[rows] * head_start(log_q[rows], given), given, transition)
+        q, transition = sharpen(log_q, sharpness), fit_noise(log_q[rows], given)
+        q[rows] = posterior(q[rows] * head_start(q[rows], given), given, transition)
         return q.numpy()
 
     # The network has seen each sample's label. Its neighbours' beliefs have not.

@@ -28,9 +28,10 @@ def scale(results: pd.DataFrame) -> str:
     first, seeds = results.iloc[0], ", ".join(map(str, results["seed"].unique()))
     size = resolve(first["preset"]).train_size
     name = first["dataset"].replace("-lossy", " (JPEG copy)")
+    epochs = results.groupby("key")["epoch"].max().min()  # some methods add a stage of their own
     return (
         f"{name}, {f'{size:,}' if size else 'all'} training images, {first['model']}, "
-        f"{results['epoch'].max()} epochs (preset {first['preset']}), seed {seeds},\n"
+        f"{epochs} epochs (preset {first['preset']}), seed {seeds},\n"
         f"on {first['hardware']}"
     )
 

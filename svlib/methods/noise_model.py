@@ -71,13 +71,17 @@ def plain_confusions(log_q: Tensor, labels: Tensor) -> Tensor:
     return counted.fill_diagonal_(0) - 0.1  # less what chance and a weak network could cause
 
 
-def head_start(log_q: Tensor, labels: Tensor) -> Tensor:
-    """A weight for each class that is labelled more often than it is predicted.
+def head_start(q: Tensor, labels: Tensor) -> Tensor:
+    """A weight for each class: how often it is labelled, over how often it is predicted.
 
     Without it, a rare or hard class is doubted, so trained on less, so doubted more.
     """
-    given, guessed = (c.bincount(minlength=log_q.shape[1]) for c in (labels, log_q.argmax(1)))
-    return (given / (guessed + 1)).clamp(min=1)
+    return (labels.bincount(minlength=q.shape[1]) / (q.sum(0) + 1)).clamp(min=1e-3)
+
+
+def blind_loss(labels: Tensor) -> float:
+    """The cross-entropy of a guess that knows only how common each label is."""
+    return -(labels.bincount() / len(labels))[labels].log().mean().item()
 
 
 def doubt(belief: Tensor, labels: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from svlib.data.batches import Batch
 from svlib.methods.base import falling_rate
 from svlib.methods.selecting import Selecting
 from svlib.runtime.checks import check_count, check_positive
+from svlib.runtime.pretrained import is_timm
 from svlib.selectors import Selector, smallest
 from svlib.settings import Settings, sawtooth
 
@@ -43,11 +44,11 @@ class O2UNet(Selecting):
         if o2u_lr is not None:
             check_positive("o2u_lr", o2u_lr)
         self.o2u_batch_size = o2u_batch_size  # while ranking
-        self.o2u_lr = o2u_lr  # where pre-training and each cycle start; by default, at the run's
+        self.o2u_lr = o2u_lr  # where pre-training and each cycle start
 
     @classmethod
     def preset_options(cls, preset: str, dataset: str) -> dict[str, object]:
-        return {"o2u_batch_size": 16, "o2u_lr": 0.01} if preset == "paper" else {}
+        return {"o2u_batch_size": 16} if preset == "paper" else {}
 
     def start(self, run: "Run") -> None:
         check_count("O2U-Net's epochs", run.settings.epochs, 2)  # or none would rank
@@ -59,7 +60,8 @@ class O2UNet(Selecting):
 
     def schedule(self, settings: Settings, epoch: int) -> tuple[float, int]:
         pretrained, ranked = stages(settings)
-        high = self.o2u_lr or settings.lr
+        # Its paper's rate, unless that would wipe out pretrained weights.
+        high = self.o2u_lr or (settings.lr if is_timm(settings.model) else 0.01)
         if epoch <= pretrained:
             return falling_rate(replace(settings, lr=high), epoch, pretrained), settings.batch_size
         if epoch <= ranked:

@@ -25,7 +25,9 @@ class GCE(Method):
 
     @classmethod
     def preset_options(cls, preset: str, dataset: str) -> dict[str, object]:
-        return {"gce_q": 0.95} if preset == "trial" else {}  # at 0.7 it memorises there
+        if preset == "trial":  # at 0.7 it memorises there, and learns pair noise on digits
+            return {"gce_q": 0.95}
+        return {"gce_q": 0.9} if (preset, dataset) == ("quick", "mnist") else {}
 
     def loss(self, batch: Batch, net: nn.Module) -> Tensor:
         log_p = -F.cross_entropy(net(batch.inputs()), batch.labels, reduction="none")

@@ -18,8 +18,8 @@ from nbclient.exceptions import CellExecutionError
 every_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name[:2])
 
 
-def test_the_course_has_eight_notebooks():
-    assert [int(path.name[:2]) for path in NOTEBOOKS] == list(range(1, 9))
+def test_the_course_has_ten_notebooks():
+    assert [int(path.name[:2]) for path in NOTEBOOKS] == list(range(1, 11))
 
 
 @every_notebook
@@ -135,7 +135,7 @@ def test_relative_links_exist(path):
 def test_set_url_reaches_every_file_and_can_be_repeated(tmp_path):
     shutil.copytree(ROOT / "notebooks", tmp_path / "notebooks", ignore=shutil.ignore_patterns(".*"))
     shutil.copy(ROOT / "README.md", tmp_path)
-    files = [tmp_path / "README.md", *tmp_path.glob("notebooks/**/0?_*.ipynb")]
+    files = [tmp_path / "README.md", *tmp_path.glob("notebooks/**/[0-9][0-9]_*.ipynb")]
 
     def after(url):
         subprocess.run([sys.executable, tmp_path / "notebooks/tools/set_url.py", url], check=True)

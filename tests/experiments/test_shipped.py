@@ -17,7 +17,8 @@ def test_every_run_of_every_grid_is_shipped_once_with_todays_settings():
         plan, stored = jobs[repr(record["run"])].plan(), record["settings"]
         today = plan.settings.plain() | plan.options | {"method_version": plan.method.version}
         assert differences(stored, stored | today) == []
-        assert len(record["history"]["epoch"]) == plan.settings.epochs
+        epochs = plan.method.extra_epochs(plan.settings) + plan.settings.epochs
+        assert len(record["history"]["epoch"]) == epochs
 
 
 def test_table_4_scales_its_windows():

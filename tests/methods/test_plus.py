@@ -29,9 +29,9 @@ def test_tiny_doubts_do_not_tie():
     assert doubts[0] > doubts[1] > 0
 
 
-def test_only_a_class_that_is_seldom_predicted_gets_a_head_start():
-    log_q, labels = torch.eye(2)[[0] * 9 + [1]], torch.tensor([0] * 4 + [1] * 6)
-    assert noise_model.head_start(log_q, labels).tolist() == [1, 3]
+def test_a_class_that_is_seldom_predicted_gets_a_head_start():
+    q, labels = torch.tensor([[0.9, 0.1]] * 10), torch.tensor([0] * 4 + [1] * 6)
+    assert noise_model.head_start(q, labels).tolist() == pytest.approx([0.4, 3])
 
 
 @pytest.mark.parametrize(("classes", "noise", "rate"), [
@@ -58,6 +58,19 @@ def test_beliefs_are_probabilities_whatever_the_logits(samples, classes, scale, 
     assert torch.allclose(method.belief.sum(1), torch.ones(samples))
     assert torch.allclose(method.transition.sum(1), torch.ones(classes))
     assert 0 <= method.noise_rate <= 1
+
+
+@pytest.mark.parametrize(("changed", "sharpness"), [(0, 2), (20, 1.6), (60, 1)])
+def test_a_network_that_changes_its_mind_is_trusted_less(changed, sharpness):
+    labels = torch.arange(100) % 4
+    method, guesses = svlib.SmallVotePlus(100, 4), labels.clone()
+    for epoch in range(1, plus.WARM_UP_STEPS + 1):
+        if epoch == plus.WARM_UP_STEPS:
+            guesses[:changed] = (guesses[:changed] + 1) % 4
+        method.loss(3 * torch.eye(4)[guesses], labels, range(100))
+        method.end_epoch()
+    assert method.sharpness == pytest.approx(sharpness)
+    assert method.transition.equal(torch.eye(4)) == (changed > 50)  # it is still warming up
 
 
 def test_the_warm_up_is_plain_cross_entropy():
@@ -130,6 +143,23 @@ def test_the_rate_is_found_on_real_digits(noise, rate):
     end = svlib.train(data, seed=21).history.iloc[-1]
     assert end.estimated_noise_rate == pytest.approx(data.noise_rate, abs=0.03 if rate else 0.01)
     assert end.test_accuracy > 0.92
+
+
+@pytest.mark.full
+def test_under_the_heaviest_noise_no_class_swallows_the_rest():
+    data = svlib.load_dataset("mnist5k", "symmetric", 0.8, seed=21)
+    ours, plain = (svlib.train(data, m, seed=21).rows[-1] for m in ("small-vote+", "standard"))
+    assert ours["test_accuracy"] > plain["test_accuracy"]
+
+
+@pytest.mark.full
+def test_a_weak_network_is_not_led_astray_by_its_own_beliefs():
+    if not (data_folder() / "cifar10.npz").exists():
+        pytest.skip("needs cifar10.npz")
+    data = svlib.load_dataset("cifar10", "symmetric", 0.3, 21, train_size=5000, test_size=1000)
+    ours, plain = (svlib.train(data, m, seed=21).rows[-1] for m in ("small-vote+", "standard"))
+    assert ours["test_accuracy"] > plain["test_accuracy"] - 0.01
+    assert ours["estimated_noise_rate"] == pytest.approx(data.noise_rate, abs=0.08)
 
 
 @pytest.mark.full
