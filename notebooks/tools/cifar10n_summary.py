@@ -19,6 +19,7 @@ def draw_examples(clean: svlib.Data, votes: np.ndarray) -> None:
     title = "One worker of three was wrong (top), or all three were (bottom)"
     figure = plots.gallery(clean.x_train[rows], list(names[clean.y_true[rows]]), title, columns=8)
     for ax, row in zip(figure.axes, rows, strict=True):
+        ax.set_ylim(53, -0.5)  # room for the three labels
         for line, vote in enumerate(votes[row]):
             colour = plots.CLEAN if vote == clean.y_true[row] else plots.NOISY
             box = {"fc": colour, "alpha": 0.5, "lw": 0, "pad": 1}

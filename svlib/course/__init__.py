@@ -15,9 +15,11 @@ from svlib.course.exercises import (
 )
 from svlib.course.lesson import Lesson, figure_one_batches
 from svlib.course.own_methods import find_methods
+from svlib.course.scrubber import Scrubber
 
 __all__ = [
     "Lesson",
+    "Scrubber",
     "attempted",
     "by_name",
     "close",

@@ -16,6 +16,8 @@ from svlib.runtime.checks import check_count
 from svlib.runtime.device import memory_format
 from svlib.settings import Settings
 
+SHRUNK_SIDE = 0.75  # which nearly halves the work of a step
+
 
 @dataclass
 class Batch:
@@ -37,8 +39,8 @@ class Batch:
         layout = memory_format(self.settings.model, self.stored.device)
         mirrored = self._turn_to_mirror() if self.settings.alternate else None
         view = to_input(augment(self.stored, shift, flip, mirrored), layout)
-        if self.epoch <= round(self.settings.shrunk * self.settings.epochs):
-            view = shrink(view)
+        if is_shrunk(self.stored.shape, self.epoch, self.settings):
+            view = F.interpolate(view, scale_factor=SHRUNK_SIDE, mode="bilinear")
         self._views.append(view)
         return view
 
@@ -89,6 +91,14 @@ class Loader:
         steps = split(torch.from_numpy(order).to(self.device), batch_size, self.least)
         for indices, stored in zip(steps, fetch(self.parts["train"], steps), strict=True):
             yield Batch(stored, self.labels[indices], indices, epoch, self.settings)
+
+    def slowing(self, first: int, last: int) -> float:
+        """The mean number of pixels in these epochs, over that in the first of them."""
+        shrunk = [
+            is_shrunk(self.parts["train"].shape, n, self.settings) for n in range(first, last + 1)
+        ]
+        pixels = np.where(shrunk or [False], SHRUNK_SIDE**2, 1)
+        return float(pixels.mean() / pixels[0])
 
     def in_order(self, part: str) -> Iterator[Tensor]:
         return self._plain(self.parts[part], shared=True)
@@ -151,11 +161,10 @@ def augment(images: Tensor, shift: int, flip: bool, mirrored: Tensor | None = No
     return images
 
 
-def shrink(inputs: Tensor) -> Tensor:
-    """Three quarters as wide, which nearly halves a step. Rows and tiny images stay as they are."""
-    if inputs.ndim != 4 or min(inputs.shape[2:]) < 24:
-        return inputs
-    return F.interpolate(inputs, scale_factor=0.75, mode="bilinear")
+def is_shrunk(shape: Sequence[int], epoch: int, settings: Settings) -> bool:
+    """Whether this epoch trains on smaller images. Rows and tiny images stay as they are."""
+    early = epoch <= round(settings.shrunk * settings.epochs)
+    return early and len(shape) == 4 and min(shape[1:3]) >= 24
 
 
 def to_input(

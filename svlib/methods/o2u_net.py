@@ -44,7 +44,7 @@ class O2UNet(Selecting):
         if o2u_lr is not None:
             check_positive("o2u_lr", o2u_lr)
         self.o2u_batch_size = o2u_batch_size  # while ranking
-        self.o2u_lr = o2u_lr  # where pre-training and each cycle start
+        self.o2u_lr = o2u_lr  # where each cycle starts
 
     @classmethod
     def preset_options(cls, preset: str, dataset: str) -> dict[str, object]:
@@ -62,8 +62,9 @@ class O2UNet(Selecting):
         pretrained, ranked = stages(settings)
         # Its paper's rate, unless that would wipe out pretrained weights.
         high = self.o2u_lr or (settings.lr if is_timm(settings.model) else 0.01)
-        if epoch <= pretrained:
-            return falling_rate(replace(settings, lr=high), epoch, pretrained), settings.batch_size
+        if epoch <= pretrained:  # these weights are kept, and too high a rate would harm them
+            gentle = replace(settings, lr=min(high, settings.lr))
+            return falling_rate(gentle, epoch, pretrained), settings.batch_size
         if epoch <= ranked:
             return sawtooth(
                 epoch - pretrained, settings.cycle, high, high / 10

@@ -46,7 +46,8 @@ def noise_names(results: pd.DataFrame) -> pd.Series:
 def _method_names(runs: pd.DataFrame) -> pd.Series:
     """With whatever tells two runs of one method apart, so that no mean mixes them."""
     notes = runs[["selector", *(c for c in ("preset", "changes") if runs[c].nunique() > 1)]]
-    versions = runs["version"].replace("", None).groupby(runs["method"]).transform("nunique")
+    alike = [runs["method"], runs["selector"]]
+    versions = runs["version"].replace("", None).groupby(alike).transform("nunique")
     notes = notes.assign(version=("version " + runs["version"]).where(versions > 1, ""))
     joined = notes.apply(lambda row: ", ".join(filter(None, row)), axis=1)
     return runs["method"] + joined.map(lambda note: f" ({note})" if note else "")

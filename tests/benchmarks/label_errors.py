@@ -5,7 +5,7 @@
 The parts are rates, harm, digits, human, few and rare.
 
 Designs were chosen on seed 100, on images drawn from MNIST's and CIFAR's training splits, and on
-CIFAR-10N's `random2`. Nothing here uses that seed or those labels.
+CIFAR-10N's `random2` and `worst`. Nothing here uses that seed.
 """
 
 import sys
@@ -21,6 +21,7 @@ from sklearn.svm import SVC
 
 import svlib
 from svlib import experiments
+from svlib.audit.scratch import recipe
 from svlib.runtime.device import describe, pick_device
 
 SEEDS = [1, 2]
@@ -38,7 +39,8 @@ def cleanlab(x, y, seed, epochs):
 
     probabilities = np.zeros((len(y), y.max() + 1))
     for fit, held_out in StratifiedKFold(5, shuffle=True, random_state=seed).split(x, y):
-        run = svlib.train(svlib.Data(x[fit], y[fit]), "standard", seed=seed, epochs=epochs)
+        data = svlib.Data(x[fit], y[fit])
+        run = svlib.train(data, "standard", seed=seed, **recipe(data) | {"epochs": epochs})
         probabilities[held_out] = run.predict(x[held_out]).softmax(1)
     flagged = find_label_issues(y, probabilities, n_jobs=1)
     return flagged, 1 - get_label_quality_scores(y, probabilities)

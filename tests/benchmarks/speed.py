@@ -66,11 +66,11 @@ def small_cnn(args):
     )
 
 
-def flops(count, backward, model="cnn9"):
+def flops(count, backward, model="cnn9", side=32):
     from torch.utils.flop_counter import FlopCounterMode
 
     with torch.device("meta"), FlopCounterMode(display=False) as counter:
-        logits = svlib.build_model(model, CIFAR, 10)(torch.empty(count, 3, 32, 32))
+        logits = svlib.build_model(model, CIFAR, 10)(torch.empty(count, 3, side, side))
         if backward:
             logits.sum().backward()
     return counter.get_total_flops()
@@ -103,18 +103,28 @@ def cnn9(args):
 
 def presets(args):
     """A batch of `laptop`, `best` and `paper`, scaled up to a whole run on CIFAR."""
-    runs = {}
+    runs, shares = {}, {}
     for name in ("laptop", "best", "paper"):
-        plan = make_plan("small-vote" if name == "paper" else None, preset=name)
-        runs[name] = Run(made_up(plan.settings.batch_size, CIFAR), plan, 21, args.device)
-    times, peak, rows = epochs(runs, rounds=3), matrix_rate(args.device), []
-    for name, run in runs.items():
-        settings, seconds = run.settings, times[name].min()
-        count, batches = settings.batch_size, settings.epochs * 50_000 / settings.batch_size
-        work = flops(count, True, settings.model)
-        work += flops(len(run.data.y_test) + count * settings.extra_pass, False, settings.model)
-        sizes = f"{work * batches / 1e12:,.0f}", f"{seconds * batches / 60:,.0f}"
-        rows.append([name, *sizes, f"{work / seconds / peak:.0%}"])
+        settings = resolve(name)
+        early = round(settings.shrunk * settings.epochs)
+        for shrunk, count in ((1, early), (0, settings.epochs - early)):
+            if count:
+                method = "small-vote" if name == "paper" else None
+                plan = make_plan(method, preset=name, overrides={"shrunk": shrunk})
+                runs[name, shrunk] = Run(made_up(settings.batch_size, CIFAR), plan, 21, args.device)
+                shares[name, shrunk] = count * 50_000 / settings.batch_size
+    times, peak = epochs(runs, rounds=3), matrix_rate(args.device)
+    work, seconds = Counter(), Counter()
+    for (name, shrunk), run in runs.items():
+        settings, count = run.settings, run.settings.batch_size
+        batch = flops(count, True, settings.model, 24 if shrunk else 32)
+        batch += flops(len(run.data.y_test) + count * settings.extra_pass, False, settings.model)
+        work[name] += batch * shares[name, shrunk]
+        seconds[name] += times[name, shrunk].min() * shares[name, shrunk]
+    rows = (
+        [name, f"{work[name] / 1e12:,.0f}", f"{s / 60:,.0f}", f"{work[name] / s / peak:.0%}"]
+        for name, s in seconds.items()
+    )
     table(
         "Presets on CIFAR, scaled up from one batch",
         ["preset", "TFLOP", "minutes", f"of a matrix product's {peak / 1e9:,.0f} GFLOP/s"],

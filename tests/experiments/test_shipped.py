@@ -43,6 +43,7 @@ def test_a_table_is_the_mean_of_the_last_ten_epochs():
     runs = experiments.shipped("table5")
     one = runs.query("method == 'jocor' and selector == 'small-vote' and noise == 'pair'")
     shown = scoreboard.table(runs).loc["jocor (small-vote)", "pair 40%"]
+    assert "co-teaching+ (small-vote)" in scoreboard.table(runs).index  # with no note of a version
     assert shown == pytest.approx(100 * one.test_accuracy.tail(10).mean())
 
 

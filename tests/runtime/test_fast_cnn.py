@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 import svlib
-from svlib.data.batches import Batch, shrink, to_input
+from svlib.data.batches import Batch, Loader, to_input
 from svlib.methods.registry import METHODS, make_plan
 from svlib.runtime import device
 from svlib.runtime.engine import Engine
@@ -156,10 +156,15 @@ def test_only_large_enough_images_shrink_and_only_early(shape, epoch, expected):
 
 @pytest.mark.parametrize("side", [24, 28, 63, 64, 95, 224])
 def test_the_network_takes_its_images_shrunk(side):
-    assert FastCNN((side, side, 3), 5, width=4)(shrink(torch.rand(2, 3, side, side))).shape == (
-        2,
-        5,
-    )
+    view, _ = views(torch.zeros(2, side, side, 3, dtype=torch.uint8), 1, shrunk=0.5)
+    assert view.shape[2] < side and FastCNN((side, side, 3), 5, width=4)(view).shape == (2, 5)
+
+
+def test_the_forecast_allows_for_the_larger_images_to_come():
+    data = svlib.Data(np.zeros((4, 32, 32, 3), np.uint8), np.arange(4))
+    loader = Loader(data, svlib.Settings(epochs=4, shrunk=0.5), torch.device("cpu"))
+    assert loader.slowing(1, 4) == pytest.approx((1 + 16 / 9) / 2)
+    assert loader.slowing(3, 4) == loader.slowing(5, 4) == 1
 
 
 def test_a_network_of_ones_own_gets_no_shrunk_images():
