@@ -130,7 +130,7 @@ def test_o2u_net_ranks_under_a_cyclic_rate_then_retrains_from_the_pretrained_wei
         method.end_epoch(run, epoch)
     rates, sizes = zip(*plans, strict=True)
     assert rates[:4] == pytest.approx([0.00175, 0.00125, 0.00075, 0.00025])
-    assert rates[4:10] == pytest.approx([0.002, 0.0011, 0.0002] * 2)
+    assert rates[4:10] == pytest.approx([0.01, 0.0055, 0.001] * 2)
     assert list(rates[10:]) == [run.settings.learning_rate(n, 20) for n in range(1, 21)]
     assert sizes == (128,) * 4 + (16,) * 6 + (128,) * 20
     losses = -logits[4:10].log_softmax(2)[..., 0]
