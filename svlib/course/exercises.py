@@ -1,6 +1,5 @@
 """Checks that tell a student what is wrong in one line, and take any form of a right answer."""
 
-import hashlib
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -124,11 +123,6 @@ def word(answer: object) -> str:
     """Text with its case and punctuation evened out: "Small_Loss " is "small-loss"."""
     attempted(answer)
     return re.sub(r"[\s_-]+", "-", str(answer).strip(" .!").casefold())
-
-
-def sealed(answer: object) -> str:
-    """A digest of a word, so that a check can know the answer without showing it."""
-    return hashlib.sha256(word(answer).encode()).hexdigest()[:8]
 
 
 def try_out(entry: Any) -> None:

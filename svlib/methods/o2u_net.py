@@ -66,9 +66,8 @@ class O2UNet(Selecting):
             gentle = replace(settings, lr=min(high, settings.lr))
             return falling_rate(gentle, epoch, pretrained), settings.batch_size
         if epoch <= ranked:
-            return sawtooth(
-                epoch - pretrained, settings.cycle, high, high / 10
-            ), self.o2u_batch_size
+            rate = sawtooth(epoch - pretrained, settings.cycle, high, high / 10)
+            return rate, self.o2u_batch_size
         return super().schedule(settings, epoch)
 
     def start_epoch(self, run: "Run", epoch: int) -> None:

@@ -476,5 +476,5 @@ def test_numbers_are_matched_to_names(answer):
     assert course.by_name(answer, ["a", "b"]).tolist() == [1, 2]
 
 
-def test_a_word_is_sealed_whatever_its_case():
-    assert course.sealed("Small_Loss ") == course.sealed("small-loss") != course.sealed("oracle")
+def test_a_word_is_the_same_whatever_its_case():
+    assert course.word("Small_Loss ") == course.word("small-loss") != course.word("oracle")
