@@ -1,6 +1,5 @@
 """The course's figures, in one colour-blind-safe palette. Nothing below this imports matplotlib."""
 
-import sys
 import warnings
 from collections.abc import Collection, Sequence
 from itertools import cycle, product
@@ -16,6 +15,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
+
+from svlib.runtime.progress import ipython_shell
 
 CLEAN, NOISY = "#56B4E9", "#D55E00"  # these two mean nothing else, anywhere
 COLOURS = {  # from the palettes of Okabe and Ito, and of Paul Tol
@@ -63,7 +64,7 @@ def use_style() -> None:
     sns.set_theme("notebook", "ticks", font_scale=0.85, rc=sizes | layout)
     plt.rcParams.update({"axes.spines.top": False, "axes.spines.right": False})
     warnings.filterwarnings("ignore", 'Creating legend with loc="best"')  # on any busy machine
-    if shell := "IPython" in sys.modules and sys.modules["IPython"].get_ipython():
+    if shell := ipython_shell():
         shell.display_formatter.mimebundle_formatter.for_type(Figure, _title_as_alt_text)
 
 

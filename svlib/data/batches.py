@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from svlib.data.dataset import Data, Inputs
 from svlib.data.images import ImageFiles
 from svlib.runtime import processes
-from svlib.runtime.checks import check_count
+from svlib.runtime.checks import check_count, check_mask
 from svlib.runtime.device import memory_format
 from svlib.settings import Settings
 
@@ -37,7 +37,8 @@ class Batch:
         shift = self.settings.shift if shift is None else shift
         flip = self.settings.flip if flip is None else flip
         layout = memory_format(self.settings.model, self.stored.device)
-        mirrored = self._turn_to_mirror() if self.settings.alternate else None
+        in_turn = self.settings.alternate and is_colour(self.stored)
+        mirrored = self._turn_to_mirror() if in_turn else None
         view = to_input(augment(self.stored, shift, flip, mirrored), layout)
         if is_shrunk(self.stored.shape, self.epoch, self.settings):
             view = F.interpolate(view, scale_factor=SHRUNK_SIDE, mode="bilinear")
@@ -52,8 +53,8 @@ class Batch:
     @property
     def is_augmented(self) -> bool:
         """Whether two views can differ."""
-        mirrored = self.settings.flip and self.stored.shape[-1] == 3
-        return self.stored.ndim == 4 and (self.settings.shift > 0 or mirrored)
+        shifted = self.settings.shift > 0 and self.stored.ndim == 4
+        return shifted or self.settings.flip and is_colour(self.stored)
 
     def watching(self, net: nn.Module) -> AbstractContextManager[object]:
         """Notes `guesses` in passing, which spares the history a pass of its own."""
@@ -84,8 +85,7 @@ class Loader:
         """An epoch's batches: of every sample, or only of those in the mask `drawn`."""
         order = np.random.default_rng([seed, epoch]).permutation(len(self.labels))
         if drawn is not None:
-            if drawn.dtype != torch.bool or drawn.shape != self.labels.shape:
-                raise TypeError("drawn_samples() must return a bool tensor, one value a sample.")
+            check_mask("drawn_samples() must return", drawn, len(order))
             order = order[drawn.cpu().numpy()[order]]
             check_count("The number of samples drawn", len(order), self.least)
         steps = split(torch.from_numpy(order).to(self.device), batch_size, self.least)
@@ -154,11 +154,15 @@ def augment(images: Tensor, shift: int, flip: bool, mirrored: Tensor | None = No
         copies = rows.unfold(1, height, 1).unfold(2, width * channels, channels)
         down, across = torch.randint(2 * shift + 1, (2, count), device=device)
         images = copies[torch.arange(count, device=device), down, across].view(images.shape)
-    if flip and channels == 3:
+    if flip and is_colour(images):
         if mirrored is None:
             mirrored = torch.rand(count, device=device) >= 0.5
         images = images.flip(2).where(mirrored[:, None, None, None], images)
     return images
+
+
+def is_colour(stored: Tensor) -> bool:
+    return stored.ndim == 4 and stored.shape[3] == 3
 
 
 def is_shrunk(shape: Sequence[int], epoch: int, settings: Settings) -> bool:

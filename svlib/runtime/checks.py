@@ -51,7 +51,7 @@ def check_losses(losses: "Tensor") -> None:
 
 def check_mask(what: str, mask: object, length: int) -> None:
     if str(getattr(mask, "dtype", "")) != "torch.bool" or getattr(mask, "shape", ()) != (length,):
-        raise TypeError(f"{what} a bool tensor, with one value for each sample of the batch.")
+        raise TypeError(f"{what} a bool tensor, with one value for each of {length} samples.")
 
 
 def check_finite(values: "Tensor", epoch: int) -> None:

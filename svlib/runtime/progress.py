@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from time import monotonic
+from typing import Any
 
 from tqdm import tqdm
 
@@ -48,6 +49,11 @@ class Bar:
         self.advance(done - self.done)
 
 
+def ipython_shell() -> Any:
+    """The running shell, or None. Training must not import IPython, which may be missing."""
+    return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+
+
 class _Cell:
     """A file for tqdm in a notebook, where stderr is red and keeps every line written to it."""
 
@@ -74,8 +80,7 @@ def progress_bar(
     """$TQDM_DISABLE hides it too."""
     outer, meter = _OUTER.get(), None
     if show and not outer:
-        shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
-        in_notebook = hasattr(shell, "kernel")
+        in_notebook = hasattr(ipython_shell(), "kernel")
         meter = tqdm(
             desc=title,
             total=total,

@@ -349,6 +349,102 @@ CASES["your_own_data"] = Cases(
     ],
 )
 
+CASES["judging_with_noisy_labels"] = Cases(
+    "exec(cell_with('def corrected'))",
+    [
+        Answers(
+            "labels_needed = ",
+            right=["8929", "8928.9", "9000", '"8,900"', "np.int64(8930)"],
+            wrong=["1000", "1667", "2756", "3240", "7667", "8.9", '"many"'],
+        ),
+        Answers(
+            "def keep_by_class(losses, labels, clean_rate):\n"
+            "    same = labels[:, None] == labels\n"
+            "    place, count = (same & (losses < losses[:, None])).sum(1), same.sum(1)\n"
+            "    return ",
+            right=[
+                "place < clean_rate * count",
+                "(place < clean_rate * count).tolist()",
+                "(place < clean_rate * count).astype(int)",
+                "pd.Series(place < clean_rate * count)",
+            ],
+            wrong=[
+                "losses <= np.quantile(losses, clean_rate)",
+                "place < np.floor(clean_rate * count)",
+                "place < 0.75 * count",
+                "count - 1 - place < clean_rate * count",
+                "np.flatnonzero(place < clean_rate * count)",
+            ],
+        ),
+        Answers(
+            "def true_lead(new, old, ask):\n"
+            "    def lead(rows):\n"
+            "        truth = ask(rows)\n"
+            "        return (new[rows] == truth).sum() - (old[rows] == truth).sum()\n"
+            "    count, differ = len(new), new != old\n"
+            "    return ",
+            right=[
+                "lead(differ) / count",
+                "100 * lead(list(np.flatnonzero(differ))) / count",
+                "round(lead(np.where(differ)) / count, 3)",
+                "sum(lead(n) for n in range(count) if differ[n]) / count",
+            ],
+            wrong=[
+                "lead(np.arange(count)) / count",
+                "lead(differ) / differ.sum()",
+                "abs(lead(differ)) / count",
+                "(2 * (new[differ] == ask(differ)).sum() - differ.sum()) / count",
+                "lead(np.arange(100)) / 100",
+            ],
+        ),
+    ],
+)
+
+CASES["the_other_families"] = Cases(
+    "exec(cell_with('def gce').split('\\n\\n\\n')[0])",
+    [
+        Answers(
+            "best_probability = ",
+            right=["0.79", "0.7944", "79", '"79.4%"', "torch.tensor([0.794])"],
+            wrong=["0.6", "0.7", "0.64", "0.77", "0.21", "1", "0", "-1", "386"],
+        ),
+        Answers(
+            "def backward(losses, T):\n    return ",
+            right=[
+                "np.linalg.inv(T) @ losses",
+                "np.linalg.solve(T, losses).round(2).tolist()",
+                "torch.tensor(T).float().inverse() @ torch.tensor(losses).float()[:, None]",
+            ],
+            wrong=[
+                "losses",
+                "T @ losses",
+                "losses @ np.linalg.inv(T)",
+                "losses / T.diagonal()",
+                "np.linalg.inv(T)",
+            ],
+        ),
+        Answers(
+            "def estimated_transition(joint, label_counts):\n"
+            "    rows = lambda table: table / table.sum(1, keepdims=True)\n"
+            "    scaled = joint * label_counts / joint.sum(0)\n"
+            "    return ",
+            right=[
+                "rows(scaled)",
+                "rows(scaled).round(2).tolist()",
+                "torch.tensor(rows(scaled)).float()",
+            ],
+            wrong=[
+                "rows(joint)",
+                "scaled",
+                "scaled / scaled.sum(0)",
+                "rows(scaled.T)",
+                "rows(joint * label_counts)",
+                "rows(rows(joint) * label_counts[:, None])",
+            ],
+        ),
+    ],
+)
+
 
 @cache
 def notebook(name):
@@ -410,7 +506,7 @@ def every_answer(kind):
     return pytest.mark.parametrize(("name", "number", "answer"), rows)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [path.stem[3:] for path in NOTEBOOKS])
 def test_each_of_a_notebooks_exercises_has_cases(name):
     assert len(CASES[name].exercises) == len(tagged(notebook(name), "exercise"))
 
