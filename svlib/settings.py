@@ -31,7 +31,7 @@ class Settings:
     shift: int = 2  # augmentation: move each image by up to this many pixels
     flip: bool = True  # augmentation: mirror colour images. Grey ones may be digits: never those
     alternate: bool = False  # mirror each image in every other epoch, and not by chance
-    shrunk: float = 0.0  # for this share of the run, train on smaller and so cheaper images
+    distort: bool = False  # augmentation: tint colour images, and hide a patch of each
     smoothing: float = 0.0  # this share of each target is spread evenly over the classes
     mixed_precision: bool = True  # only where the hardware has it
     window: int = 4  # the paper's C
@@ -53,7 +53,7 @@ class Settings:
                 check_count(name, value, least=0 if name in ("shift", "window") else 1)
             elif field.type is bool and not isinstance(value, bool):
                 raise ValueError(f"{name} must be True or False, not {value!r}.")
-            elif name in ("noise_rate", "shrunk", "smoothing"):
+            elif name in ("noise_rate", "smoothing"):
                 check_fraction(name, value)
             elif field.type in (float, float | None):
                 check_positive(name, value)
@@ -82,14 +82,14 @@ def sawtooth(epoch: int, cycle: int, high: float, low: float) -> float:
 
 
 _MUON = Settings(batch_size=500, optimizer="muon", lr=0.01, schedule="falling")
-_FAST = replace(_MUON, alternate=True, shrunk=0.625, smoothing=0.2)
+_FAST = replace(_MUON, alternate=True, smoothing=0.2)
 _BARE = replace(_MUON, shift=0, flip=False)  # as in the paper, so that the network memorises
 PRESETS = {
     "smoke": Settings(epochs=4, train_size=512, test_size=256, window=2, ramp=2, cycle=2),
     "quick": Settings(),
     "subset": Settings(epochs=30, train_size=10_000, test_size=2_500, cycle=3),
-    "laptop": replace(_FAST, model="fast-cnn", epochs=16, window=2, ramp=2, cycle=2),
-    "best": replace(_FAST, model="fast-cnn-wide", epochs=44, shift=4),
+    "laptop": replace(_FAST, model="fast-cnn", epochs=14, window=2, ramp=2, cycle=2),
+    "best": replace(_FAST, model="fast-cnn-wide", epochs=40, shift=4, distort=True),
     "trial": replace(_BARE, model="fast-cnn-narrow", epochs=12, window=1, ramp=1, cycle=2),
     "gpu": Settings(model="cnn9", epochs=60, lr=0.001, shift=4, window=6, ramp=6, cycle=6),
     "paper": Settings(
@@ -117,7 +117,6 @@ def resolve(preset: str, dataset: str = "", model: Model | None = None) -> Setti
         # Steps this large suit no other network, and would wipe out pretrained weights.
         usual = Settings()
         settings = replace(settings, optimizer="adam", lr=usual.lr, batch_size=usual.batch_size)
-        settings = replace(settings, shrunk=0.0)  # and it may take images of one size only
     if is_timm(model):  # fine-tune it, in few and small steps
         settings = replace(settings, epochs=min(settings.epochs, 10), lr=3e-5, batch_size=32)
     return replace(settings, model=model)

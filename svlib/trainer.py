@@ -57,7 +57,6 @@ def train(
     title, epochs = f"{plan.name} on {run.device}", run.epochs
     with progress_bar(title, epochs, "epoch", progress, run.epoch) as bar, giving_memory_back():
         bar.forecasts = preset not in ("smoke", "quick")
-        bar.slowing = run.loader.slowing(run.epoch + 1, epochs)
         while run.epoch < epochs:  # line 1 of Algorithm 1
             row = run.train_epoch(bar.advance)
             bar.reach(run.epoch, row.get("test_accuracy"))

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from svlib import build_model
-from svlib.data import batches
+from svlib.data import batches, views
 from svlib.models import MODELS
 
 
@@ -21,7 +21,7 @@ def test_cnn9_has_the_papers_size():
 @pytest.mark.parametrize("shape", [(28, 28, 1), (32, 40, 3), (72, 72, 1)])
 def test_every_model_fits_every_shape(name, shape):
     with torch.device("meta"):
-        assert build_model(name, shape, 7)(batches.to_input(torch.empty(2, *shape))).shape == (2, 7)
+        assert build_model(name, shape, 7)(views.to_input(torch.empty(2, *shape))).shape == (2, 7)
 
 
 def test_a_model_that_cannot_fit_says_so():
@@ -36,14 +36,14 @@ def test_each_image_gets_its_own_shift_and_only_colour_is_mirrored(channels, var
     padded = F.pad(image, (0, 0, 1, 1, 1, 1))
     allowed = [padded[y : y + 4, x : x + 5] for y in range(3) for x in range(3)]
     allowed += [view.flip(1) for view in allowed if channels == 3]
-    made = batches.augment(image.repeat(400, 1, 1, 1), shift=1, flip=True)
+    made = views.augment(image.repeat(400, 1, 1, 1), shift=1, flip=True)
     assert len(allowed) == variants
     assert made.unique(dim=0).equal(torch.stack(allowed).unique(dim=0))
 
 
 def test_inputs_are_channels_first_from_0_to_1():
     images = torch.tensor([[[[0, 51, 255]]]], dtype=torch.uint8)
-    torch.testing.assert_close(batches.to_input(images), torch.tensor([0, 0.2, 1]).view(1, 3, 1, 1))
+    torch.testing.assert_close(views.to_input(images), torch.tensor([0, 0.2, 1]).view(1, 3, 1, 1))
 
 
 @given(st.integers(2, 200), st.integers(2, 50))

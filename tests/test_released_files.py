@@ -69,7 +69,7 @@ def test_the_first_releases_laptop_is_todays_subset(old, no_training):
 def test_todays_laptop_keeps_its_name_and_reuses_no_run_of_the_old(old):
     calls.laptop_sweep(old / "laptop", "laptop")
     epochs = svlib.load_results(old / "laptop").groupby("preset").epoch.max()
-    assert epochs.to_dict() == {"laptop": 16, "subset": 30}
+    assert epochs.to_dict() == {"laptop": 14, "subset": 30}
 
 
 def test_a_new_setting_orphans_no_run_until_it_is_used(old, monkeypatch):

@@ -1,4 +1,4 @@
-"""From stored uint8 images to a network's input, a whole batch at a time."""
+"""A run's data on its device, and the batches that a method is given."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -6,17 +6,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from svlib.data.dataset import Data, Inputs
 from svlib.data.images import ImageFiles
+from svlib.data.views import augment, distorted, is_colour, to_input
 from svlib.runtime import processes
 from svlib.runtime.checks import check_count, check_mask
 from svlib.runtime.device import memory_format
 from svlib.settings import Settings
-
-SHRUNK_SIDE = 0.75  # which nearly halves the work of a step
 
 
 @dataclass
@@ -32,16 +30,19 @@ class Batch:
     guesses: Tensor | None = None  # the first network's, for the first view that it was shown
     _views: list[Tensor] = field(default_factory=list)
 
-    def inputs(self, shift: int | None = None, flip: bool | None = None) -> Tensor:
+    def inputs(
+        self, shift: int | None = None, flip: bool | None = None, distort: bool | None = None
+    ) -> Tensor:
         """A fresh view at each call, augmented as the settings say unless you say otherwise."""
         shift = self.settings.shift if shift is None else shift
         flip = self.settings.flip if flip is None else flip
+        distort = self.settings.distort if distort is None else distort
         layout = memory_format(self.settings.model, self.stored.device)
         in_turn = self.settings.alternate and is_colour(self.stored)
         mirrored = self._turn_to_mirror() if in_turn else None
         view = to_input(augment(self.stored, shift, flip, mirrored), layout)
-        if is_shrunk(self.stored.shape, self.epoch, self.settings):
-            view = F.interpolate(view, scale_factor=SHRUNK_SIDE, mode="bilinear")
+        if distort and is_colour(self.stored):
+            view = distorted(view)
         self._views.append(view)
         return view
 
@@ -54,7 +55,7 @@ class Batch:
     def is_augmented(self) -> bool:
         """Whether two views can differ."""
         shifted = self.settings.shift > 0 and self.stored.ndim == 4
-        return shifted or self.settings.flip and is_colour(self.stored)
+        return shifted or (self.settings.flip or self.settings.distort) and is_colour(self.stored)
 
     def watching(self, net: nn.Module) -> AbstractContextManager[object]:
         """Notes `guesses` in passing, which spares the history a pass of its own."""
@@ -91,14 +92,6 @@ class Loader:
         steps = split(torch.from_numpy(order).to(self.device), batch_size, self.least)
         for indices, stored in zip(steps, fetch(self.parts["train"], steps), strict=True):
             yield Batch(stored, self.labels[indices], indices, epoch, self.settings)
-
-    def slowing(self, first: int, last: int) -> float:
-        """The mean number of pixels in these epochs, over that in the first of them."""
-        shrunk = [
-            is_shrunk(self.parts["train"].shape, n, self.settings) for n in range(first, last + 1)
-        ]
-        pixels = np.where(shrunk or [False], SHRUNK_SIDE**2, 1)
-        return float(pixels.mean() / pixels[0])
 
     def in_order(self, part: str) -> Iterator[Tensor]:
         return self._plain(self.parts[part], shared=True)
@@ -140,42 +133,3 @@ def fetch(
     for batch, pixels in zip(batches, x.stream(rows.tolist() for rows in on_host), strict=True):
         images = torch.from_numpy(pixels).to(batch.device)  # on MPS, non_blocking corrupts them
         yield processes.gather(images, len(batch)) if shared else images
-
-
-def augment(images: Tensor, shift: int, flip: bool, mirrored: Tensor | None = None) -> Tensor:
-    """Shift uint8 images (N, height, width, channels), and mirror those marked, or any half."""
-    if images.ndim != 4:
-        return images
-    count, height, width, channels = images.shape
-    device = images.device
-    if shift:
-        # Every shifted copy is a view into the padded batch, so one lookup picks them all.
-        rows = F.pad(images, (0, 0, shift, shift, shift, shift)).flatten(2)
-        copies = rows.unfold(1, height, 1).unfold(2, width * channels, channels)
-        down, across = torch.randint(2 * shift + 1, (2, count), device=device)
-        images = copies[torch.arange(count, device=device), down, across].view(images.shape)
-    if flip and is_colour(images):
-        if mirrored is None:
-            mirrored = torch.rand(count, device=device) >= 0.5
-        images = images.flip(2).where(mirrored[:, None, None, None], images)
-    return images
-
-
-def is_colour(stored: Tensor) -> bool:
-    return stored.ndim == 4 and stored.shape[3] == 3
-
-
-def is_shrunk(shape: Sequence[int], epoch: int, settings: Settings) -> bool:
-    """Whether this epoch trains on smaller images. Rows and tiny images stay as they are."""
-    early = epoch <= round(settings.shrunk * settings.epochs)
-    return early and len(shape) == 4 and min(shape[1:3]) >= 24
-
-
-def to_input(
-    images: Tensor | np.ndarray, layout: torch.memory_format = torch.contiguous_format
-) -> Tensor:
-    """uint8 (N, height, width, channels) as floats from 0 to 1, (N, channels, height, width)."""
-    images = torch.as_tensor(images)
-    if images.ndim != 4:
-        return images.to(torch.float32, copy=True)
-    return images.permute(0, 3, 1, 2).to(torch.float32, memory_format=layout, copy=True).div_(255)

@@ -19,7 +19,6 @@ class Bar:
     def __init__(self, meter: tqdm | None, total: float, done: float, outer: "Bar | None") -> None:
         self.meter, self.total, self.done, self.outer = meter, total, done, outer
         self.forecasts = False  # whether to say, once, how long the work will take
-        self.slowing = 1.0  # the mean cost of the work to come, over that of its first seconds
         self._first: tuple[float, float] | None = None  # when its first step ended, and how far on
 
     def advance(self, units: float) -> None:
@@ -38,7 +37,7 @@ class Bar:
         started, before = self._first = self._first or (now, self.done)
         if (seconds := now - started) >= SAMPLE and self.done > before:
             self.forecasts = False
-            pace = self.slowing * seconds / (self.done - before)
+            pace = seconds / (self.done - before)
             minutes = pace * (self.total - self.done) / 60
             if minutes >= 2:
                 meter.write(f"{meter.desc} will take about {minutes:.0f} minutes.")

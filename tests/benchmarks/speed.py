@@ -17,7 +17,7 @@ from joblib import cpu_count
 from stopwatch import in_fresh_process, interleaved, made_up, photographs, table, timed
 
 import svlib
-from svlib.data import batches
+from svlib.data import batches, views
 from svlib.data.images import ImageFiles
 from svlib.methods.registry import METHODS, make_plan
 from svlib.runtime import device as hardware
@@ -66,11 +66,11 @@ def small_cnn(args):
     )
 
 
-def flops(count, backward, model="cnn9", side=32):
+def flops(count, backward, model="cnn9"):
     from torch.utils.flop_counter import FlopCounterMode
 
     with torch.device("meta"), FlopCounterMode(display=False) as counter:
-        logits = svlib.build_model(model, CIFAR, 10)(torch.empty(count, 3, side, side))
+        logits = svlib.build_model(model, CIFAR, 10)(torch.empty(count, 3, 32, 32))
         if backward:
             logits.sum().backward()
     return counter.get_total_flops()
@@ -103,24 +103,18 @@ def cnn9(args):
 
 def presets(args):
     """A batch of `laptop`, `best` and `paper`, scaled up to a whole run on CIFAR."""
-    runs, shares = {}, {}
+    runs = {}
     for name in ("laptop", "best", "paper"):
-        settings = resolve(name)
-        early = round(settings.shrunk * settings.epochs)
-        for shrunk, count in ((1, early), (0, settings.epochs - early)):
-            if count:
-                method = "small-vote" if name == "paper" else None
-                plan = make_plan(method, preset=name, overrides={"shrunk": shrunk})
-                runs[name, shrunk] = Run(made_up(settings.batch_size, CIFAR), plan, 21, args.device)
-                shares[name, shrunk] = count * 50_000 / settings.batch_size
+        plan = make_plan("small-vote" if name == "paper" else None, preset=name)
+        runs[name] = Run(made_up(plan.settings.batch_size, CIFAR), plan, 21, args.device)
     times, peak = epochs(runs, rounds=3), matrix_rate(args.device)
-    work, seconds = Counter(), Counter()
-    for (name, shrunk), run in runs.items():
+    work, seconds = {}, {}
+    for name, run in runs.items():
         settings, count = run.settings, run.settings.batch_size
-        batch = flops(count, True, settings.model, 24 if shrunk else 32)
+        batch = flops(count, True, settings.model)
         batch += flops(len(run.data.y_test) + count * settings.extra_pass, False, settings.model)
-        work[name] += batch * shares[name, shrunk]
-        seconds[name] += times[name, shrunk].min() * shares[name, shrunk]
+        steps = settings.epochs * 50_000 / count
+        work[name], seconds[name] = batch * steps, times[name].min() * steps
     rows = (
         [name, f"{work[name] / 1e12:,.0f}", f"{s / 60:,.0f}", f"{work[name] / s / peak:.0%}"]
         for name, s in seconds.items()
@@ -258,7 +252,7 @@ def loader(args):
         )
         sides = {
             "svlib": lambda: [
-                batches.to_input(x, torch.channels_last).max().item()
+                views.to_input(x, torch.channels_last).max().item()
                 for x in batches.fetch(files, order)
             ],
             "theirs": lambda: [x.to(args.device).max().item() for x, _ in theirs],

@@ -140,7 +140,7 @@ def test_each_call_is_a_fresh_view_and_a_method_may_ask_for_none(fit, squares):
     class Looks(Plain):
         def loss(self, batch, net):
             images = torch.tensor(squares.x_train)[batch.indices].permute(0, 3, 1, 2) / 255
-            assert batch.inputs(shift=0, flip=False).equal(images)
+            assert batch.inputs(shift=0, flip=False, distort=False).equal(images)
             assert batch.labels.tolist() == squares.y_train[batch.indices].tolist()
             assert not batch.inputs().equal(batch.inputs())
             self.epoch = batch.epoch

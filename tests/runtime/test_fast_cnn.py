@@ -8,7 +8,8 @@ import torch
 import torch.nn.functional as F
 
 import svlib
-from svlib.data.batches import Batch, Loader, to_input
+from svlib.data.batches import Batch
+from svlib.data.views import to_input
 from svlib.methods.registry import METHODS, make_plan
 from svlib.runtime import device
 from svlib.runtime.engine import Engine
@@ -145,27 +146,21 @@ def test_alternating_shows_each_image_both_ways_in_two_epochs_or_two_views():
     assert 0.4 < mirrored[::2].mean() < 0.6 and 0.4 < mirrored[1::2].mean() < 0.6
 
 
-@pytest.mark.parametrize(("shape", "epoch", "expected"), [
-    ((32, 40, 3), 4, (3, 24, 30)), ((32, 40, 3), 5, (3, 32, 40)), ((23, 40, 1), 1, (1, 23, 40)),
-    ((50,), 1, (50,)),
-])  # fmt: skip
-def test_only_large_enough_images_shrink_and_only_early(shape, epoch, expected):
-    view, _ = views(torch.zeros(2, *shape, dtype=torch.uint8), epoch, shrunk=0.5)
-    assert view.shape[1:] == expected
+def test_distorting_tints_each_image_and_hides_one_patch_of_it():
+    torch.manual_seed(0)
+    stored = torch.tensor([220, 200, 180], dtype=torch.uint8).expand(300, 32, 48, 3)
+    view, again = views(stored, 1, distort=True)
+    hidden = (view == 0.5).all(1)
+    rows, columns = hidden.any(2).sum(1), hidden.any(1).sum(1)
+    assert hidden.sum((1, 2)).equal(rows * columns)
+    assert (rows.min(), rows.max(), columns.max()) == (6, 12, 18)  # an edge may cut it in half
+    red = view[:, 0].amax((1, 2))
+    assert red.mean() == pytest.approx(220 / 255, abs=0.02) and 0.04 < red.std() < 0.1
+    assert view.max() <= 1 and not view.equal(again)
+    assert view.is_contiguous(memory_format=torch.channels_last)
 
 
-@pytest.mark.parametrize("side", [24, 28, 63, 64, 95, 224])
-def test_the_network_takes_its_images_shrunk(side):
-    view, _ = views(torch.zeros(2, side, side, 3, dtype=torch.uint8), 1, shrunk=0.5)
-    assert view.shape[2] < side and FastCNN((side, side, 3), 5, width=4)(view).shape == (2, 5)
-
-
-def test_the_forecast_allows_for_the_larger_images_to_come():
-    data = svlib.Data(np.zeros((4, 32, 32, 3), np.uint8), np.arange(4))
-    loader = Loader(data, svlib.Settings(epochs=4, shrunk=0.5), torch.device("cpu"))
-    assert loader.slowing(1, 4) == pytest.approx((1 + 16 / 9) / 2)
-    assert loader.slowing(3, 4) == loader.slowing(5, 4) == 1
-
-
-def test_a_network_of_ones_own_gets_no_shrunk_images():
-    assert make_plan(None, None, "laptop", "", {"model": "small-cnn"}).settings.shrunk == 0
+@pytest.mark.parametrize("shape", [(8, 8, 1), (3,)])
+def test_grey_images_and_rows_are_never_distorted(shape):
+    stored = torch.randint(256, (5, *shape), dtype=torch.uint8)
+    assert views(stored, 1, distort=True)[0].equal(to_input(stored))
