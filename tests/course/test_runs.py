@@ -199,12 +199,13 @@ def lab(tmp_path):
             server.terminate()
 
 
-def test_jupyterlab_runs_all_of_notebook_one_and_a_sweep_with_one_quiet_bar(lab):
+def test_jupyterlab_runs_notebook_one_a_slider_and_a_sweep_with_one_quiet_bar(lab):
     browser = program("chromium", "chromium-browser", "google-chrome")
     playwright = pytest.importorskip("playwright.sync_api")
     stored, notebook = read(NOTEBOOKS[0]), smoke(read(NOTEBOOKS[0]))
     sweep = "svlib.sweep(['standard', 'hvs'], epochs=5, store=None).pipe(len)"
-    notebook.cells.append(nbformat.v4.new_code_cell(sweep))
+    slider = "course.Scrubber((plots.panels(title).figure for title in 'ab'), 'frame')"
+    notebook.cells += map(nbformat.v4.new_code_cell, [slider, sweep])
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
     for cell in code:
         cell.outputs, cell.execution_count = [], None  # so that whatever appears is new
@@ -232,8 +233,14 @@ def test_jupyterlab_runs_all_of_notebook_one_and_a_sweep_with_one_quiet_bar(lab)
         assert blanks.evaluate_all("all => all.filter(node => node.offsetHeight > 9).length") == 0
         assert any("✓" in text for text in texts)
         images = page.locator(".jp-OutputArea img")
-        assert images.evaluate_all("all => all.filter(i => i.naturalWidth).length") == figures(
-            stored
+        drawn = images.evaluate_all("all => all.filter(i => i.naturalWidth).length")
+        assert drawn == figures(stored) + 1
+        still = images.last.get_attribute("src")
+        page.get_by_label("frame", exact=True).click(position={"x": 3, "y": 5})
+        assert images.last.get_attribute("src") != still
+        folded = [cell.source.splitlines()[0] for cell in tagged(stored, "hide-input")]
+        assert (
+            page.locator(".jp-InputPlaceholder .jp-Placeholder-content").all_inner_texts() == folded
         )
 
 
