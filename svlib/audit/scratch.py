@@ -13,6 +13,8 @@ from svlib.methods.noise_model import fit_noise, head_start, posterior, sharpen
 from svlib.methods.plus import SmallVotePlus
 from svlib.trainer import train
 
+FEW_IMAGES = 5_000  # fast-cnn would memorise the labels of fewer, but for strong augmentation
+
 
 def recipe(data: Data) -> dict[str, Any]:
     """A ranking needs less training than a classifier does, but a small set needs enough steps."""
@@ -20,8 +22,15 @@ def recipe(data: Data) -> dict[str, Any]:
     epochs, shift = int(np.clip(36_000 / count, 9, 60)), min(height, width) // 14
     if colours < 3:  # digits and the like, which the small network learns as well, and sooner
         return {"epochs": epochs, "shift": shift}
-    fast = {"preset": "laptop", "model": "fast-cnn-narrow"}
-    return fast | {"epochs": epochs, "shift": shift, "batch_size": np.clip(count // 40, 32, 500)}
+    distort = count < FEW_IMAGES
+    return {
+        "preset": "laptop",
+        "model": "fast-cnn-narrow",
+        "epochs": epochs,
+        "batch_size": np.clip(count // 40, 32, 500),
+        "shift": 2 * shift if distort else shift,
+        "distort": distort,
+    }
 
 
 def judge_images(
@@ -38,9 +47,11 @@ def judge_images(
     log_q = run.predict(images).double().log_softmax(1)  # doubts may be tiny, yet must be ranked
     rows, given = torch.tensor(known), torch.tensor(data.y_train)
     sharpness = cast(SmallVotePlus, run.selector).sharpness
+    # From the network alone: with many classes, the neighbours' mistakes would pass for noise.
+    transition = fit_noise(log_q[rows], given)
 
     def believe(log_q: Tensor) -> np.ndarray:
-        q, transition = sharpen(log_q, sharpness), fit_noise(log_q[rows], given)
+        q = sharpen(log_q, sharpness)
         q[rows] = posterior(q[rows] * head_start(q[rows], given), given, transition)
         return q.numpy()
 

@@ -50,7 +50,8 @@ class Bar:
 
 def ipython_shell() -> Any:
     """The running shell, or None. Training must not import IPython, which may be missing."""
-    return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    ipython = sys.modules.get("IPython")
+    return ipython.get_ipython() if ipython else None
 
 
 class _Cell:

@@ -172,6 +172,24 @@ def test_a_rare_class_is_not_flagged_wholesale():
     assert (scores[(true == 7) & (labels == 7)] > 0.5).mean() < 0.5
 
 
+@pytest.mark.full
+def test_among_a_hundred_classes_the_neighbours_mistakes_are_not_taken_for_noise():
+    if not (data_folder() / "cifar100-lossy.npz").exists():
+        pytest.skip("needs cifar100-lossy.npz")
+    data = svlib.load_dataset("cifar100-lossy", train_size=10_000)
+    guesses = judge_images(data.x_train, data.y_train, 100, seed=21).argmax(1)
+    assert (guesses != data.y_train).mean() < 0.04
+
+
+@pytest.mark.full
+def test_the_labels_of_a_small_set_of_photographs_are_not_memorised():
+    if not (data_folder() / "cifar10.npz").exists():
+        pytest.skip("needs cifar10.npz")
+    data = svlib.load_dataset("cifar10", "symmetric", 0.2, 21, train_size=2_000)
+    flagged = judge_images(data.x_train, data.y_train, 10, seed=21).argmax(1) != data.y_train
+    assert flagged[data.is_noisy].mean() > 0.5 and flagged[~data.is_noisy].mean() < 0.1
+
+
 def test_a_network_that_has_learnt_the_noise_itself_does_not_hide_it():
     torch.manual_seed(0)
     true = torch.arange(10_000) % 10
