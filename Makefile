@@ -61,6 +61,7 @@ refresh: $(COURSE) ## rerun the notebooks in place, or ONLY="01 03"
 results: $(COURSE) ## retrain the stored results in notebooks/results
 	$(PY) -m svlib.experiments
 	$(PY) notebooks/tools/cifar10n_summary.py
+	$(PY) notebooks/tools/pretrained_summary.py
 	$(PY) notebooks/tools/headline.py docs/headline.png --stored
 
 set-url: $(COURSE) ## URL=https://github.com/OWNER/NAME: fill in the address, add Colab and Binder links
