@@ -1,4 +1,4 @@
-"""Train the README's two runs on CIFAR-10, and draw their accuracy against minutes."""
+"""Train the README's run on CIFAR-10, and draw its accuracy against minutes."""
 
 import argparse
 from pathlib import Path

@@ -28,7 +28,9 @@ EXPERIMENTS: dict[str, tuple[Methods, Noises, str]] = {  # the last is the paper
     "table5": ([*TWO_NETWORKS, *WITH_VOTES], NOISES, "cifar10"),
     "cifar10n": (COMPARED, HUMAN_NOISES, "cifar10"),
     "mnist5k": ([*COMPARED, *FIELD, "oracle"], NOISES, "mnist5k"),
-    "headline": (["small-vote+", "standard"], NOISES[1:2], "cifar10"),
+    "headline": (["small-vote+"], NOISES[1:2], "cifar10"),
+    "laptop10": (["small-vote+"], [NOISES[2], "worst"], "cifar10"),
+    "laptop100": (["small-vote+"], NOISES[1:2], "cifar100"),
 }
 
 
@@ -59,11 +61,12 @@ def shipped_jobs() -> list[Job]:
 def _shipped_jobs(name: str) -> list[Job]:
     if name == "mnist5k":
         return jobs(name, "quick", seeds=[0, 1, 2])
-    if name == "headline":
-        return jobs(name, "laptop", seeds=1)
     if name == "table2":
         return []
-    return jobs(name, "subset", "cifar100-lossy" if name == "fig5" else None)
+    dataset = EXPERIMENTS[name][2].replace("cifar100", "cifar100-lossy")
+    if name in ("headline", "laptop10", "laptop100"):
+        return jobs(name, "laptop", dataset, seeds=1)
+    return jobs(name, "subset", dataset)
 
 
 def shipped(name: str) -> pd.DataFrame:
