@@ -6,6 +6,9 @@ from hypothesis import settings
 from PIL import Image
 
 import svlib
+from svlib.data import catalogue
+
+REAL = catalogue.data_folder()  # before any test points $SVLIB_DATA elsewhere
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
 settings.load_profile("seeded")
@@ -41,6 +44,18 @@ def fit():
         return svlib.train(data, method, **usual | {"progress": False, "device": "cpu"} | options)
 
     return train
+
+
+@pytest.fixture
+def needs():
+    """Skips the test unless these real files are in $SVLIB_DATA. Returns the first one's path."""
+
+    def check(*names):
+        if missing := [name for name in names if not (REAL / name).exists()]:
+            pytest.skip(f"{REAL} lacks {missing}")
+        return REAL / names[0]
+
+    return check
 
 
 @pytest.fixture

@@ -1,9 +1,7 @@
 """Real texts and photographs, through the real pretrained networks."""
 
-import os
 import subprocess
 import sys
-from pathlib import Path
 
 import joblib
 import numpy as np
@@ -20,9 +18,8 @@ pytestmark = pytest.mark.full
 
 
 @pytest.fixture
-def human():
-    folder = Path(os.environ.get("SVLIB_DATA", "~/.cache/svlib"), "human").expanduser()
-    return folder if folder.exists() else pytest.skip(f"needs {folder}")
+def human(needs):
+    return needs("human")
 
 
 @pytest.fixture

@@ -17,7 +17,6 @@ from svlib.data.images import ImageFiles
 
 ROWS, LABELS = np.zeros((4, 2)), [0, 1, 0, 1]
 IMAGES = np.arange(6 * 28 * 28).reshape(6, 28, 28).astype(np.uint8)
-REAL = catalogue.data_folder()
 
 
 def offline(*args, **kwargs):
@@ -32,11 +31,6 @@ def no_downloads(monkeypatch):
 
 def hand_out(path, **more):
     np.savez(path, x_train=IMAGES, y_train=np.arange(6), x_test=IMAGES[:2], y_test=[0, 1], **more)
-
-
-def real(*names):
-    if missing := [name for name in names if not (REAL / name).exists()]:
-        pytest.skip(f"{REAL} lacks {missing}")
 
 
 def test_mnist5k_is_balanced_and_only_its_training_labels_get_noise():
@@ -186,10 +180,10 @@ def test_a_faulty_clothing1m_is_named(clothing1m):
 
 
 @pytest.mark.full
-def test_real_mnist_is_the_same_through_torchvision(monkeypatch, tmp_path):
-    real("mnist.npz", "MNIST")
+def test_real_mnist_is_the_same_through_torchvision(needs, monkeypatch, tmp_path):
+    originals = needs("MNIST", "mnist.npz")
     from_npz = svlib.load_dataset("mnist")
-    (tmp_path / "MNIST").symlink_to(REAL / "MNIST")
+    (tmp_path / "MNIST").symlink_to(originals)
     monkeypatch.setenv("SVLIB_DATA", str(tmp_path))
     assert svlib.load_dataset("mnist").fingerprint() == from_npz.fingerprint()
     assert from_npz.x_train.shape == (60_000, 28, 28, 1)
@@ -199,14 +193,14 @@ def test_real_mnist_is_the_same_through_torchvision(monkeypatch, tmp_path):
 @pytest.mark.parametrize(
     ("noise", "published"), [("aggregate", 0.0901), ("random1", 0.1723), ("worst", 0.4021)]
 )
-def test_real_cifar10n_has_its_published_noise_rates(noise, published):
-    real("cifar10.npz", "CIFAR-10_human.pt")
+def test_real_cifar10n_has_its_published_noise_rates(needs, noise, published):
+    needs("cifar10.npz", "CIFAR-10_human.pt")
     assert svlib.load_dataset("cifar10", noise).noise_rate == pytest.approx(published, abs=5e-4)
 
 
 @pytest.mark.full
-def test_real_cifar100_takes_asymmetric_noise_but_a_reordered_copy_refuses_cifar100n():
-    real("cifar100-lossy.npz", "CIFAR-100_human.pt")
+def test_real_cifar100_takes_asymmetric_noise_but_a_reordered_copy_refuses_cifar100n(needs):
+    needs("cifar100-lossy.npz", "CIFAR-100_human.pt")
     data = svlib.load_dataset("cifar100-lossy", "asymmetric", 0.4)
     assert data.noise_rate == pytest.approx(0.4, abs=0.01)
     with pytest.raises(ValueError, match="original order"):

@@ -7,7 +7,6 @@ from sklearn import datasets
 
 import svlib
 from svlib.audit.scratch import judge_images
-from svlib.data.catalogue import data_folder
 from svlib.methods import noise_model, plus
 
 
@@ -153,9 +152,8 @@ def test_under_the_heaviest_noise_no_class_swallows_the_rest():
 
 
 @pytest.mark.full
-def test_a_weak_network_is_not_led_astray_by_its_own_beliefs():
-    if not (data_folder() / "cifar10.npz").exists():
-        pytest.skip("needs cifar10.npz")
+def test_a_weak_network_is_not_led_astray_by_its_own_beliefs(needs):
+    needs("cifar10.npz")
     data = svlib.load_dataset("cifar10", "symmetric", 0.3, 21, train_size=5000, test_size=1000)
     ours, plain = (svlib.train(data, m, seed=21).rows[-1] for m in ("small-vote+", "standard"))
     assert ours["test_accuracy"] > plain["test_accuracy"] - 0.01
@@ -173,18 +171,16 @@ def test_a_rare_class_is_not_flagged_wholesale():
 
 
 @pytest.mark.full
-def test_among_a_hundred_classes_the_neighbours_mistakes_are_not_taken_for_noise():
-    if not (data_folder() / "cifar100-lossy.npz").exists():
-        pytest.skip("needs cifar100-lossy.npz")
+def test_among_a_hundred_classes_the_neighbours_mistakes_are_not_taken_for_noise(needs):
+    needs("cifar100-lossy.npz")
     data = svlib.load_dataset("cifar100-lossy", train_size=10_000)
     guesses = judge_images(data.x_train, data.y_train, 100, seed=21).argmax(1)
     assert (guesses != data.y_train).mean() < 0.04
 
 
 @pytest.mark.full
-def test_the_labels_of_a_small_set_of_photographs_are_not_memorised():
-    if not (data_folder() / "cifar10.npz").exists():
-        pytest.skip("needs cifar10.npz")
+def test_the_labels_of_a_small_set_of_photographs_are_not_memorised(needs):
+    needs("cifar10.npz")
     data = svlib.load_dataset("cifar10", "symmetric", 0.2, 21, train_size=2_000)
     flagged = judge_images(data.x_train, data.y_train, 10, seed=21).argmax(1) != data.y_train
     assert flagged[data.is_noisy].mean() > 0.5 and flagged[~data.is_noisy].mean() < 0.1
@@ -201,9 +197,8 @@ def test_a_network_that_has_learnt_the_noise_itself_does_not_hide_it():
 
 
 @pytest.mark.full
-def test_pair_noise_is_found_when_there_is_data_enough_to_learn_it():
-    if not (data_folder() / "mnist.npz").exists():
-        pytest.skip("needs mnist.npz")
+def test_pair_noise_is_found_when_there_is_data_enough_to_learn_it(needs):
+    needs("mnist.npz")
     data = svlib.load_dataset("mnist", "pair", 0.4, train_size=10_000, test_size=500)
     end = svlib.train(data, epochs=14).history.iloc[-1]
     assert end.estimated_noise_rate == pytest.approx(data.noise_rate, abs=0.03)
