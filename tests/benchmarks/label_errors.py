@@ -2,7 +2,7 @@
 
     TQDM_DISABLE=1 python tests/benchmarks/label_errors.py [part ...]
 
-The parts are rates, harm, digits, human, few and rare.
+The parts are rates, harm, digits, human, worst, few and rare.
 
 Designs were chosen on seed 100, on images drawn from MNIST's and CIFAR's training splits, and on
 CIFAR-10N's `random2` and `worst`. Nothing here uses that seed.
@@ -10,6 +10,7 @@ CIFAR-10N's `random2` and `worst`. Nothing here uses that seed.
 
 import sys
 import time
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -33,14 +34,15 @@ def ours(x, y, seed):
     return report.flagged.to_numpy(), report.score.to_numpy()
 
 
-def cleanlab(x, y, seed, epochs):
+def cleanlab(x, y, seed, epochs, **options):
     from cleanlab.filter import find_label_issues
     from cleanlab.rank import get_label_quality_scores
 
     probabilities = np.zeros((len(y), y.max() + 1))
     for fit, held_out in StratifiedKFold(5, shuffle=True, random_state=seed).split(x, y):
         data = svlib.Data(x[fit], y[fit])
-        run = svlib.train(data, "standard", seed=seed, **recipe(data) | {"epochs": epochs})
+        settings = (options or recipe(data)) | {"epochs": epochs}
+        run = svlib.train(data, "standard", seed=seed, **settings)
         probabilities[held_out] = run.predict(x[held_out]).softmax(1)
     flagged = find_label_issues(y, probabilities, n_jobs=1)
     return flagged, 1 - get_label_quality_scores(y, probabilities)
@@ -155,6 +157,15 @@ def human():
     return compare(cases, levelled_off(labels("random2"), 100), ["F1", "flagged", "seconds"])
 
 
+def worst():
+    """All of CIFAR-10N's `worst`: the stored `laptop` run, and cleanlab on five such runs."""
+    stored = experiments.shipped("laptop10").query("noise == 'worst' and method == 'small-vote+'")
+    end, data = stored.iloc[-1], svlib.load_dataset("cifar10", "worst")
+    theirs = measure(partial(cleanlab, preset="laptop"), data, int(end.seed), int(end.epoch))
+    rows = {"small-vote+": {"F1": end.noisy_f1, "flagged": 1 - end.kept_fraction}}
+    return pd.DataFrame(rows | {"cleanlab": theirs}).T[["F1", "flagged"]]
+
+
 def few():
     """Half a percent of errors, all on ambiguous images."""
 
@@ -200,7 +211,7 @@ def rare():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (rates, harm, digits, human, few, rare)}
+    parts = {part.__name__: part for part in (rates, harm, digits, human, worst, few, rare)}
     print(describe(pick_device()))
     for name in sys.argv[1:] or parts:
         print(f"\n{name}\n{parts[name]().round(3).to_string()}", flush=True)
