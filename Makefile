@@ -19,7 +19,7 @@ install: $(COURSE) ## create .venv, and install the course in it
 demo: $(COURSE) ## run notebooks 1 to 3, print the table of methods, and render the pages
 	@$(PY) notebooks/tools/demo.py build/demo --preset $(PRESET)
 
-headline: $(COURSE) ## train the README's CIFAR-10 run, for about ten minutes, and draw it
+headline: $(COURSE) ## train the README's two CIFAR-10 runs, 10 to 15 minutes each, and draw them
 	@$(PY) notebooks/tools/headline.py build/headline.png
 
 lab: $(COURSE) ## open the course in JupyterLab

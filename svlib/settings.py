@@ -90,7 +90,7 @@ PRESETS = {
     "subset": Settings(epochs=30, train_size=10_000, test_size=2_500, cycle=3),
     "laptop": replace(_FAST, model="fast-cnn", epochs=14, window=2, ramp=2, cycle=2),
     "best": replace(_FAST, model="fast-cnn-wide", epochs=40, shift=4, distort=True),
-    "trial": replace(_BARE, model="fast-cnn-narrow", epochs=12, window=1, ramp=1, cycle=2),
+    "trial": replace(_BARE, model="fast-cnn-narrow", epochs=12, window=2, ramp=2, cycle=2),
     "gpu": Settings(model="cnn9", epochs=60, lr=0.001, shift=4, window=6, ramp=6, cycle=6),
     "paper": Settings(
         model="cnn9",

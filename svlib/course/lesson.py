@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -42,7 +43,7 @@ class Lesson(Exercises):
         for name, default in written_for.items():
             if name == "methods":  # a file of the user's is read now, so that a slip costs nothing
                 find_methods(namespace[name])
-            else:
+            elif name != "seeds":
                 namespace[name] = _like(default, namespace[name], name)
         given: dict[str, Any] = {name: namespace[name] for name in written_for}
         if "dataset" in given:
@@ -50,6 +51,7 @@ class Lesson(Exercises):
             check_noise(given.get("noise"), given.get("noise_rate"))
         check_name("preset", given.get("preset", "quick"), PRESETS)
         check_count("seed", given.get("seed", 0), 0)
+        self.seeds = _read_seeds(given.get("seeds", ""), given.get("seed", 0))
         self.as_written = given == written_for
         torch.manual_seed(given.get("seed", 0))
         use_style()
@@ -74,7 +76,7 @@ class Lesson(Exercises):
         else:
             holds = bool(values.size and ((values > above) & (values < below)).all())
             scale, form = UNITS[unit]
-            ends = [form.format(scale * end) for end in np.unique(values)]
+            ends = ["nothing" if np.isnan(x) else form.format(scale * x) for x in np.unique(values)]
             evidence = f" (measured: {' to '.join(dict.fromkeys(ends[:1] + ends[-1:]))})"
         if not holds and self.as_written and os.environ.get("SVLIB_STRICT_CLAIMS"):
             raise AssertionError(f"This claim no longer holds: {text}{evidence}")
@@ -100,6 +102,17 @@ def _like(default: object, value: Any, name: str) -> object:
     if default is not None and type(value) is not kind:
         raise ValueError(f"The parameter {name} must be like {default!r}, not {value!r}.")
     return value
+
+
+def _read_seeds(seeds: object, seed: int) -> list[int]:
+    """From a number, a list, or text such as "0, 1, 2". With none, it is `seed` alone."""
+    if not (words := re.findall(r"[^\s,;\[\]()]+", str(seeds))):
+        return [seed]
+    if seed:
+        raise ValueError("Give seed or seeds, not both.")
+    if not all(word.isdecimal() for word in words):
+        raise ValueError(f"seeds must be whole numbers, as in '0, 1, 2', not {seeds!r}.")
+    return list(map(int, words))
 
 
 def figure_one_batches(data: Data, seed: int, size: int = 30) -> list[np.ndarray]:

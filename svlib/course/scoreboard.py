@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from svlib.experiments.grids import NOISES, complete, shipped
 from svlib.experiments.sweeps import sweep
@@ -15,11 +14,12 @@ from svlib.results.tables import over_seeds
 from svlib.selectors import Selector
 from svlib.settings import resolve
 
-HELD, FAILED, UNTESTED = "held", "did not hold", "not tested at this scale"
+HELD, FAILED, CLOSE, UNTESTED = "held", "did not hold", "too close to call", "not tested"
+Names = str | list[str]  # rows of `table`
 
 
 def table(results: pd.DataFrame, measure: str = "test_accuracy") -> pd.DataFrame:
-    """Percentages, as means of the last ten epochs: a row per method and a column per noise."""
+    """Percentages, as means of each run's last epochs: a row per method and a column per noise."""
     return 100 * over_seeds(results, "mean", measure)
 
 
@@ -32,18 +32,29 @@ def scale(results: pd.DataFrame) -> str:
     return (
         f"{name}, {f'{size:,}' if size else 'all'} training images, {first['model']}, "
         f"{epochs} epochs (preset {first['preset']}), seed {seeds},\n"
-        f"on {first['hardware']}"
+        "on " + "\nor ".join(results["hardware"].unique())
     )
 
 
-def verdict(ours: ArrayLike, theirs: ArrayLike, results: pd.DataFrame) -> tuple[str, str]:
-    """Is `ours` above `theirs` (percentages) everywhere, by two standard errors of a test score?"""
-    ours, theirs = np.asarray(ours, float), np.asarray(theirs, float)
-    tested_on = resolve(results["preset"].iloc[0]).test_size or 10_000
-    gaps, margin = ours - theirs, 2 * np.sqrt(ours * (100 - ours) / tested_on)
-    ahead, behind = (gaps > margin).sum(), (gaps < -margin).sum()
-    word = FAILED if behind else HELD if ahead == gaps.size else UNTESTED
-    return word, f"ahead in {ahead}, level in {gaps.size - ahead - behind}, behind in {behind}"
+def verdict(
+    results: pd.DataFrame, ours: Names, theirs: Names, measure: str = "test_accuracy"
+) -> tuple[str, str]:
+    """Does `ours` lead `theirs` at every noise, by two standard errors? Two lists are paired up.
+
+    The error counts the test set's luck and, where there are several seeds, theirs too.
+    """
+    us, them = np.broadcast_arrays(np.atleast_1d(ours), theirs)
+    mean = over_seeds(results, "mean", measure)
+    by_seeds = over_seeds(results, "sem", measure).fillna(0) ** 2
+    score, rival = mean.reindex(us).to_numpy(), mean.reindex(them).to_numpy()
+    variance = score * (1 - score) / (resolve(results["preset"].iloc[0]).test_size or 10_000)
+    variance += by_seeds.reindex(us).to_numpy() + by_seeds.reindex(them).to_numpy()
+    gaps, margin = score - rival, 2 * np.sqrt(variance)
+    cases = gaps > margin, abs(gaps) <= margin, gaps < -margin, np.isnan(gaps)
+    ahead, level, behind, missing = (int(case.sum()) for case in cases)
+    word = FAILED if behind else UNTESTED if missing else CLOSE if level else HELD
+    evidence = f"ahead in {ahead}, level in {level}, behind in {behind}"
+    return word, evidence + (f", not run in {missing}" if missing else "")
 
 
 def rank(selector: type[Selector] | Selector | Method, seeds: Sequence[int] = (0,)) -> pd.DataFrame:

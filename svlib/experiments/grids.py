@@ -1,6 +1,7 @@
 """The grid behind each of the paper's figures and tables, and behind the shipped results."""
 
 from functools import cache
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -16,42 +17,56 @@ TWO_NETWORKS = ["co-teaching", "co-teaching+", "jocor"]
 FIELD = ["gce", "forward", "elr", "dividemix"]  # families that the paper does not compare with
 WITH_VOTES = [(name, "small-vote") for name in TWO_NETWORKS]
 COMPARED = ["standard", "small-loss", *TWO_NETWORKS, "o2u-net", "small-vote", "small-vote+"]
+OURS_AND_PLAIN = ["standard", "small-vote+"]  # to tell the network's share from the method's
 
-EXPERIMENTS: dict[str, tuple[Methods, Noises, str]] = {  # the last is the paper's dataset
-    "fig2": (["small-vote"], NOISES[:2], "cifar10"),
-    "fig3": (COMPARED, NOISES, "mnist"),
-    "fig4": (COMPARED, NOISES, "cifar10"),
-    "fig5": (COMPARED, NOISES, "cifar100"),
-    "table2": (["small-loss", *TWO_NETWORKS, "small-vote"], ["none"], "clothing1m"),
-    "table3": (["small-loss", "hvs-g", "hvs", "small-vote"], NOISES, "cifar10"),
-    "table4": (["small-vote"], NOISES, "cifar10"),
-    "table5": ([*TWO_NETWORKS, *WITH_VOTES], NOISES, "cifar10"),
-    "cifar10n": (COMPARED, HUMAN_NOISES, "cifar10"),
-    "mnist5k": ([*COMPARED, *FIELD, "oracle"], NOISES, "mnist5k"),
-    "headline": (["small-vote+"], NOISES[1:2], "cifar10"),
-    "laptop10": (["small-vote+"], [NOISES[2], "worst"], "cifar10"),
-    "laptop100": (["small-vote+"], NOISES[1:2], "cifar100"),
+
+class Experiment(NamedTuple):
+    methods: Methods
+    noises: Noises = NOISES
+    dataset: str = "cifar10"
+    preset: str = "subset"  # this and the seeds are those of the runs that ship
+    seeds: Seeds = 0
+
+
+EXPERIMENTS = {
+    "fig2": Experiment(["small-vote"], NOISES[:2]),
+    "fig3": Experiment(COMPARED, dataset="mnist"),
+    "fig4": Experiment(COMPARED),
+    "fig5": Experiment(COMPARED, dataset="cifar100"),
+    "table2": Experiment(["small-loss", *TWO_NETWORKS, "small-vote"], None, "clothing1m", seeds=[]),
+    "table3": Experiment(["small-loss", "hvs-g", "hvs", "small-vote"]),
+    "table4": Experiment(["small-vote"]),
+    "table5": Experiment([*TWO_NETWORKS, *WITH_VOTES]),
+    "cifar10n": Experiment(COMPARED, HUMAN_NOISES),
+    "mnist5k": Experiment([*COMPARED, *FIELD, "oracle"], NOISES, "mnist5k", "quick", [0, 1, 2]),
+    "headline": Experiment(OURS_AND_PLAIN, NOISES[1], "cifar10", "laptop", 1),
+    "laptop10": Experiment(["small-vote+"], [*NOISES[1:], "worst"], "cifar10", "laptop", 1),
+    "laptop100": Experiment(["small-vote+"], NOISES[1], "cifar100", "laptop", 1),
 }
 
 
 def windows(preset: str) -> list[int]:
-    """Table 4's C = 0, 5, 10 and 50, scaled as the preset scales the paper's C = 10."""
-    return [round(c * resolve(preset).window / 10) for c in (0, 5, 10, 50)]
+    """Table 4's C = 0, 5, 10 and 50: none, half the usual, the usual, and a quarter of the run."""
+    settings = resolve(preset)
+    return [0, settings.window // 2, settings.window, round(settings.epochs / 4)]
 
 
-def jobs(name: str, preset: str, dataset: str | None = None, seeds: Seeds = 0) -> list[Job]:
-    """The runs of one figure or table, for `run_jobs`."""
+def jobs(
+    name: str, preset: str, dataset: str | None = None, seeds: Seeds = 0, methods: Methods = ()
+) -> list[Job]:
+    """The runs of one figure or table, for `run_jobs`. `methods` replace a comparison's own."""
     check_name("experiment", name, EXPERIMENTS)
-    methods, noises, papers = EXPERIMENTS[name]
-    rest = (noises, dataset or papers, seeds, preset)
-    if name == "table3":  # and a row of our own, since the paper doesn't say how far EM runs
-        return grid(methods, *rest) + grid("small-vote", *rest, tolerance=1e-3)
-    if name != "table4":
-        return grid(methods, *rest)
-    found = grid("small-loss", *rest)  # C = 0 is the local vote alone, with no ACES
-    for window in windows(preset)[1:]:
-        found += grid(methods, *rest, window=window)
-    return found
+    experiment = EXPERIMENTS[name]
+    rest = (experiment.noises, dataset or experiment.dataset, seeds, preset)
+    if name == "table3":  # and two rows of our own: a control, and EM stopped early
+        ours = grid("small-loss-matched", *rest) + grid("small-vote", *rest, tolerance=1e-3)
+        return grid(experiment.methods, *rest) + ours
+    if name == "table4":
+        found = grid("small-loss", *rest)  # C = 0 is the local vote alone, with no ACES
+        for window in windows(preset)[1:]:
+            found += grid(experiment.methods, *rest, window=window)
+        return found
+    return grid(methods if methods and name != "fig2" else experiment.methods, *rest)
 
 
 def shipped_jobs() -> list[Job]:
@@ -59,14 +74,8 @@ def shipped_jobs() -> list[Job]:
 
 
 def _shipped_jobs(name: str) -> list[Job]:
-    if name == "mnist5k":
-        return jobs(name, "quick", seeds=[0, 1, 2])
-    if name == "table2":
-        return []
-    dataset = EXPERIMENTS[name][2].replace("cifar100", "cifar100-lossy")
-    if name in ("headline", "laptop10", "laptop100"):
-        return jobs(name, "laptop", dataset, seeds=1)
-    return jobs(name, "subset", dataset)
+    _, _, dataset, preset, seeds = EXPERIMENTS[name]
+    return jobs(name, preset, dataset.replace("cifar100", "cifar100-lossy"), seeds)
 
 
 def shipped(name: str) -> pd.DataFrame:
@@ -79,14 +88,21 @@ _everything_shipped = cache(load_results)
 
 
 def load(
-    names: list[str], experiment: str, preset: str, seed: int, store: str
+    names: list[str], experiment: str, preset: str, seeds: Seeds, store: str, methods: Methods = ()
 ) -> dict[str, pd.DataFrame]:
     """For a notebook: the shipped results, unless a large preset asks to train `experiment`."""
     check_name("experiment", experiment, ["all", *names])
+    trains = preset not in ("smoke", "quick")
+    if experiment != "all" and not trains:
+        raise ValueError(
+            f"experiment={experiment!r} chooses what to train, but preset={preset!r} shows the "
+            "stored results. Give a larger preset too, such as 'trial' or 'paper'."
+        )
     tables = {name: shipped(name) for name in names}
     for name in names:
-        if preset not in ("smoke", "quick") and experiment in ("all", name):
-            tables[name] = complete(run_jobs(jobs(name, preset, seeds=seed), store))
+        if trains and experiment in ("all", name):
+            wanted = jobs(name, preset, seeds=seeds, methods=methods)
+            tables[name] = complete(run_jobs(wanted, store or "runs"))
     return tables
 
 

@@ -12,12 +12,21 @@ def _by_run(results: pd.DataFrame) -> DataFrameGroupBy:
     return results.groupby(["key", *results.columns.intersection(RUN)], sort=False, dropna=False)
 
 
+def _end_of_run(epochs: pd.Series, preset: pd.Series) -> pd.Series:
+    """How many epochs to average: the paper's ten, or half of a shorter run.
+
+    Some presets change fast until the end, and get the paper's proportion, a twentieth.
+    """
+    is_fast = preset.isin(["trial", "laptop", "best"])
+    return (epochs // 20).where(is_fast, epochs // 2).clip(1, 10)
+
+
 def summarize(results: pd.DataFrame, last: int | None = None) -> pd.DataFrame:
-    """A row per run, with the mean of its `last` epochs: the paper's ten, or half a shorter run."""
+    """A row per run, with the mean of its `last` epochs."""
     epochs = _by_run(results)["epoch"]
     if last is not None:
         check_count("last", last)
-    count = last or (epochs.transform("size") // 2).clip(1, 10).to_numpy()
+    count = last or _end_of_run(epochs.transform("size"), results["preset"]).to_numpy()
     ends = _by_run(results[epochs.cumcount(ascending=False).to_numpy() < count])
     measures = results.select_dtypes(float).columns.difference(RUN, sort=False)
     summary = ends.last()

@@ -24,7 +24,7 @@ def lesson(monkeypatch):
             "✗ Not in this run: It is. (measured: +1.0 points)",
         ),
         ([2, 7, 3], {"below": 5, "unit": ""}, "✗ Not in this run: It is. (measured: 2 to 7)"),
-        ([0.5, np.nan], {"above": 0}, "✗ Not in this run: It is. (measured: 50.0% to nan%)"),
+        ([0.5, np.nan], {"above": 0}, "✗ Not in this run: It is. (measured: 50.0% to nothing)"),
         (np.array([True, True]), {}, "✓ It is."),
         (False, {}, "✗ Not in this run: It is."),
     ],
@@ -41,6 +41,21 @@ def test_under_the_tests_a_false_claim_fails_at_the_defaults_only(lesson, monkey
     with pytest.raises(AssertionError, match=r"no longer holds: It is. \(measured: 10.0%\)"):
         lesson.claim("It is.", 0.1, above=0.5)
     assert not course.Lesson({"seed": 1}, seed=0).claim("It is.", 0.1, above=0.5)
+
+
+@pytest.mark.parametrize(
+    ("seeds", "read"), [("", [0]), ("1, 2", [1, 2]), ("[3 4]", [3, 4]), ([5, 6], [5, 6]), (7, [7])]
+)
+def test_seeds_are_read_as_papermill_passes_them(seeds, read):
+    assert course.Lesson({"seed": 0, "seeds": seeds}, seed=0, seeds="").seeds == read
+
+
+@pytest.mark.parametrize(
+    ("seed", "seeds", "message"), [(1, "2, 3", "not both"), (0, "0-2", "whole"), (0, 0.5, "whole")]
+)
+def test_unclear_seeds_are_refused(seed, seeds, message):
+    with pytest.raises(ValueError, match=message):
+        course.Lesson({"seed": seed, "seeds": seeds}, seed=0, seeds="")
 
 
 def test_a_number_with_no_bound_is_no_claim(lesson):

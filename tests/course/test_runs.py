@@ -13,10 +13,13 @@ from pathlib import Path
 
 import nbclient
 import nbformat
+import numpy as np
 import papermill
 import pytest
 import student_copies
 from book import NOTEBOOKS, ROOT, complaints, outputs, read, tagged
+
+import svlib
 
 pytestmark = pytest.mark.full
 
@@ -158,6 +161,21 @@ def test_papermill_adds_a_users_own_method_to_the_comparison():
     run(sys.executable, "-m", "papermill", NOTEBOOKS[2], "done.ipynb", *options)
     table = tagged(read(Path("done.ipynb")), "summary")[0].outputs[-1].data["text/plain"]
     assert re.search(r"GCE\(q=0.5\) +0\.\d+", table) and "jocor" in table
+
+
+def test_notebook_4_trains_the_methods_and_seeds_that_it_is_given(tmp_path):
+    """On a dataset of a few rows, so that the grid takes seconds."""
+    (folder := tmp_path / "no-data").mkdir()
+    x, y = np.random.default_rng(0).integers(0, 255, (60, 8, 8, 3), np.uint8), np.arange(60) % 10
+    np.savez(folder / "cifar10.npz", x_train=x, y_train=y, x_test=x, y_test=y)
+    asked = {"preset": "trial", "experiment": "fig4", "methods": "gce", "seeds": "4, 5"}
+    live = {"dataset": "cifar10", "store": "kept"}
+    done = papermill.execute_notebook(NOTEBOOKS[3], "done.ipynb", asked | live)
+    runs = svlib.summarize(svlib.load_results("kept"))
+    assert set(runs.method) == {"gce"} and set(runs.seed) == {4, 5}
+    assert runs.preset.value_counts().to_dict() == {"trial": 6, "quick": 2}
+    tables = [output.get("data", {}).get("text/plain", "") for output in outputs(done)]
+    assert re.search(r"best test accuracy on CIFAR-10 +not tested", "".join(tables))
 
 
 @pytest.mark.parametrize(
