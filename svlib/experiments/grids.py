@@ -40,7 +40,8 @@ EXPERIMENTS = {
     "cifar10n": Experiment(COMPARED, HUMAN_NOISES),
     "mnist5k": Experiment([*COMPARED, *FIELD, "oracle"], NOISES, "mnist5k", "quick", [0, 1, 2]),
     "headline": Experiment(OURS_AND_PLAIN, NOISES[1], "cifar10", "laptop", 1),
-    "laptop10": Experiment(["small-vote+"], [*NOISES[1:], "worst"], "cifar10", "laptop", 1),
+    "laptop10": Experiment(["small-vote+"], [*NOISES, "worst"], "cifar10", "laptop", 1),
+    "plain10": Experiment(["standard"], [NOISES[1], "worst"], "cifar10", "laptop", 1),
     "laptop100": Experiment(["small-vote+"], NOISES[1], "cifar100", "laptop", 1),
 }
 
