@@ -26,7 +26,8 @@ def summarize(results: pd.DataFrame, last: int | None = None) -> pd.DataFrame:
     epochs = _by_run(results)["epoch"]
     if last is not None:
         check_count("last", last)
-    count = last or _end_of_run(epochs.transform("size"), results["preset"]).to_numpy()
+    preset = results.reindex(columns=["preset"])["preset"]  # a table of one's own may have none
+    count = last or _end_of_run(epochs.transform("size"), preset).to_numpy()
     ends = _by_run(results[epochs.cumcount(ascending=False).to_numpy() < count])
     measures = results.select_dtypes(float).columns.difference(RUN, sort=False)
     summary = ends.last()
