@@ -43,6 +43,7 @@ EXPERIMENTS = {
     "laptop10": Experiment(["small-vote+"], [*NOISES, "worst"], "cifar10", "laptop", 1),
     "plain10": Experiment(["standard"], [NOISES[1], "worst"], "cifar10", "laptop", 1),
     "laptop100": Experiment(["small-vote+"], NOISES[1], "cifar100", "laptop", 1),
+    "best10": Experiment(["small-vote+"], NOISES[1], "cifar10", "best", 1),
 }
 
 
