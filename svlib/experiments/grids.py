@@ -17,7 +17,6 @@ TWO_NETWORKS = ["co-teaching", "co-teaching+", "jocor"]
 FIELD = ["gce", "forward", "elr", "dividemix"]  # families that the paper does not compare with
 WITH_VOTES = [(name, "small-vote") for name in TWO_NETWORKS]
 COMPARED = ["standard", "small-loss", *TWO_NETWORKS, "o2u-net", "small-vote", "small-vote+"]
-OURS_AND_PLAIN = ["standard", "small-vote+"]  # to tell the network's share from the method's
 
 
 class Experiment(NamedTuple):
@@ -34,12 +33,12 @@ EXPERIMENTS = {
     "fig4": Experiment(COMPARED),
     "fig5": Experiment(COMPARED, dataset="cifar100"),
     "table2": Experiment(["small-loss", *TWO_NETWORKS, "small-vote"], None, "clothing1m", seeds=[]),
-    "table3": Experiment(["small-loss", "hvs-g", "hvs", "small-vote"]),
+    "table3": Experiment(["small-loss", "hvs-g", "hvs", "small-vote", "small-loss-matched"]),
     "table4": Experiment(["small-vote"]),
     "table5": Experiment([*TWO_NETWORKS, *WITH_VOTES]),
     "cifar10n": Experiment(COMPARED, HUMAN_NOISES),
     "mnist5k": Experiment([*COMPARED, *FIELD, "oracle"], NOISES, "mnist5k", "quick", [0, 1, 2]),
-    "headline": Experiment(OURS_AND_PLAIN, NOISES[1], "cifar10", "laptop", 1),
+    "headline": Experiment(["standard", "small-vote+"], NOISES[1], "cifar10", "laptop", 1),
     "laptop10": Experiment(["small-vote+"], [*NOISES, "worst"], "cifar10", "laptop", 1),
     "plain10": Experiment(["standard"], [NOISES[1], "worst"], "cifar10", "laptop", 1),
     "laptop100": Experiment(["small-vote+"], NOISES[1], "cifar100", "laptop", 1),
@@ -60,9 +59,8 @@ def jobs(
     check_name("experiment", name, EXPERIMENTS)
     experiment = EXPERIMENTS[name]
     rest = (experiment.noises, dataset or experiment.dataset, seeds, preset)
-    if name == "table3":  # and two rows of our own: a control, and EM stopped early
-        ours = grid("small-loss-matched", *rest) + grid("small-vote", *rest, tolerance=1e-3)
-        return grid(experiment.methods, *rest) + ours
+    if name == "table3":  # and a row of our own, since the paper doesn't say how far EM runs
+        return grid(experiment.methods, *rest) + grid("small-vote", *rest, tolerance=1e-3)
     if name == "table4":
         found = grid("small-loss", *rest)  # C = 0 is the local vote alone, with no ACES
         for window in windows(preset)[1:]:
