@@ -1,5 +1,5 @@
 # Every command sets up .venv first, if need be. `make` alone lists them.
-PYTHON ?= python3
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 PRESET ?= quick
 BRANCH ?= main
 COURSEWORK ?= coursework
@@ -68,8 +68,8 @@ set-url: $(COURSE) ## URL=https://github.com/OWNER/NAME: fill in the address, ad
 	@$(PY) notebooks/tools/set_url.py "$$URL" --branch "$(BRANCH)"
 
 $(COURSE): pyproject.toml requirements.txt
-	@test -x $(PY) || $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
-	"Python 3.11 or newer is needed. Name one, as in: make demo PYTHON=python3.12")'
+	@test -x $(PY) || $(PYTHON) -c 'import sys; sys.exit(0 if (3, 12) <= sys.version_info < (3, 15) else \
+	"Python 3.12 to 3.14 is needed. Install one, or name it, as in: make demo PYTHON=python3.13")'
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
 	$(PY) -m pip install -r requirements.txt
 	@touch $@

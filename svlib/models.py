@@ -12,7 +12,7 @@ from svlib.runtime.fast_cnn import FastCNN
 from svlib.runtime.pretrained import Pretrained, is_timm
 
 # A name, a module (which is copied), or a function that returns a fresh one.
-Model = str | nn.Module | Callable[[], nn.Module]
+type Model = str | nn.Module | Callable[[], nn.Module]
 
 
 def small_cnn(shape: Sequence[int], num_classes: int) -> nn.Module:

@@ -55,7 +55,7 @@ def _fit(score: pd.Series, wrong: pd.Series) -> tuple[pd.Series, tuple[float, fl
     # Some wrong labels look right, and some right ones wrong, so no curve runs quite from 0 to 1.
     floor, ceiling = rng.beta(0.5, 10, 20_000), 0.999 - rng.beta(0.5, 10, 20_000)
 
-    def chance(which: np.ndarray, points: pd.DataFrame) -> np.ndarray:
+    def chance(which: np.ndarray | np.integer, points: pd.DataFrame) -> np.ndarray:
         rise = expit(points.to_numpy() @ curves[which].T)
         return (floor[which] + (ceiling[which] - floor[which]) * rise).T
 

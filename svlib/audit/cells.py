@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-Reader = Callable[[pd.Series], pd.Series]  # words in; floats out, with NaN where it can't read
+type Reader = Callable[[pd.Series], pd.Series]  # words in; floats out, with NaN where it can't read
 
 MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 DATE = rf"(?i)(?:\d{{1,4}}[./-]\d\d?[./-]\d|\d{{4}}-\d\d$|(?:\d\d?\W)?{MONTH}\W+\d).{{0,26}}"

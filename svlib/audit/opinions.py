@@ -16,7 +16,7 @@ from sklearn.preprocessing import normalize
 MAX_WIDTH = 1024  # wider tables are cut to their principal components
 MAX_FOREST_CLASSES = 50  # every leaf stores a number for every class
 WITNESSES = 10_000  # neighbours are sought among this many samples, so that time stays linear
-Spans = list[int] | None  # how many columns each feature takes: one, or a category's axes
+type Spans = list[int] | None  # how many columns each feature takes: one, or a category's axes
 
 
 class Panel:

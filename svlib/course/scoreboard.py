@@ -15,7 +15,7 @@ from svlib.selectors import Selector
 from svlib.settings import resolve
 
 HELD, FAILED, CLOSE, UNTESTED = "held", "did not hold", "too close to call", "not tested"
-Names = str | list[str]  # rows of `table`
+type Names = str | list[str]  # rows of `table`
 
 
 def table(results: pd.DataFrame, measure: str = "test_accuracy") -> pd.DataFrame:

@@ -38,7 +38,7 @@ HUMAN = {  # our name for a set of labels: its file, and its key there
     "noisy100": ("CIFAR-100_human.pt", "noisy_label"),
 }
 HUMAN |= {key: (file, key) for file, key in HUMAN.values()}  # the files' own keys work too
-Noise = str | ArrayLike | None  # a kind, a CIFAR-N set, or a transition matrix
+type Noise = str | ArrayLike | None  # a kind, a CIFAR-N set, or a transition matrix
 
 
 def data_folder() -> Path:

@@ -12,7 +12,7 @@ from svlib.data.images import SPLITS, ImageFiles, list_folder, why_unreadable
 from svlib.runtime.checks import as_labels, check_count, name_left_out
 from svlib.runtime.pretrained import SIDE
 
-Inputs = np.ndarray | ImageFiles
+type Inputs = np.ndarray | ImageFiles
 EMPTY_CLASSES = 100  # more than this, and most of them all, means that a label is a slip or a code
 
 

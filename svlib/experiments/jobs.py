@@ -17,10 +17,10 @@ from svlib.noise import KINDS
 from svlib.runtime.checks import check_count
 
 # Each of these is one value, or several.
-Methods = str | Method | Iterable[str | Method | tuple[str, SelectorChoice]]
-Noises = str | tuple[str, float] | Iterable[str | tuple[str, float] | None] | None
-Datasets = str | Data | Iterable[str | Data]
-Seeds = int | Iterable[int]
+type Methods = str | Method | Iterable[str | Method | tuple[str, SelectorChoice]]
+type Noises = str | tuple[str, float] | Iterable[str | tuple[str, float] | None] | None
+type Datasets = str | Data | Iterable[str | Data]
+type Seeds = int | Iterable[int]
 
 
 @dataclass(frozen=True, eq=False)

@@ -108,7 +108,7 @@ def _takes_selector(method: object) -> bool:
 def _check_own(method: Method) -> None:
     check_count("networks", method.networks)
     for hook, _ in inspect.getmembers(Method, inspect.isfunction):
-        if not callable(getattr(method, hook)):
+        if not hook.startswith("_") and not callable(getattr(method, hook)):
             raise TypeError(f"self.{hook} hides svlib.Method's {hook}(). Give it another name.")
     try:
         inspect.signature(method.loss).bind("batch", *range(method.networks))

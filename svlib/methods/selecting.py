@@ -24,7 +24,7 @@ from svlib.settings import Settings
 if TYPE_CHECKING:
     from svlib.trainer import Run
 
-SelectorChoice = str | type[Selector] | Selector
+type SelectorChoice = str | type[Selector] | Selector
 SELECTORS: dict[str, type[Selector]] = {
     "small-loss": SmallLoss,
     "hvs-g": GlobalVote,

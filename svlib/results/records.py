@@ -12,7 +12,7 @@ from svlib.runtime.disk import check_format, write_atomically
 
 FORMAT = 1
 RUN = ["dataset", "noise", "noise_rate", "method", "selector", "preset", "changes", "seed"]
-Record = dict[str, Any]  # a file's content: see docs/formats.md
+type Record = dict[str, Any]  # a file's content: see docs/formats.md
 
 # A wheel holds the shipped results beside this file; a checkout, beside the notebooks.
 _IN_WHEEL = Path(__file__).resolve().parent / "shipped"

@@ -18,6 +18,7 @@ _PLAIN = (type(None), bool, int, float, complex, str, bytes)
 # What Python notes on a class or module, which differs with the file and the process.
 _NOTES = """__module__ __qualname__ __name__ __doc__ __dict__ __weakref__ __slotnames__ _abc_impl
 __firstlineno__ __static_attributes__ __annotations__ __dataclass_fields__ __dataclass_params__
+__annotate_func__ __annotations_cache__
 __builtins__ __spec__ __loader__ __file__ __cached__ __path__ __warningregistry__"""
 
 

@@ -13,7 +13,7 @@ from svlib.runtime.digest import digest
 from svlib.selectors import Selector, SmallVote
 from svlib.settings import Settings
 
-Identity = dict[str, object]
+type Identity = dict[str, object]
 USE_ACES = {name for name, selector in SELECTORS.items() if issubclass(selector, SmallVote)}
 
 

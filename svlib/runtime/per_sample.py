@@ -10,7 +10,7 @@ from torch import Tensor
 from svlib.runtime.attributes import attributes, move_attributes
 from svlib.runtime.checks import check_count, check_finite
 
-Indices = Tensor | np.ndarray | Sequence[int]
+type Indices = Tensor | np.ndarray | Sequence[int]
 MOST_PASSES = 100  # a sampler may draw more than the dataset holds, but not this many times more
 
 

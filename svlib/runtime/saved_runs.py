@@ -17,7 +17,7 @@ from svlib.runtime.pretrained import is_timm
 
 FORMAT = 2
 FILE = "checkpoint.pt"
-Saved = dict[str, Any]  # the file's content: see docs/formats.md
+type Saved = dict[str, Any]  # the file's content: see docs/formats.md
 
 
 def read_checkpoint(path: Path) -> Saved:

@@ -319,3 +319,16 @@ def test_a_slip_in_that_text_is_named(written, text, words):
     written()
     with pytest.raises(ValueError, match=words):
         course.find_methods(text)
+
+
+def test_a_digest_ignores_annotations_and_whether_they_have_been_read():
+    def defined(annotation, blank_lines=0):
+        space = {"__name__": "a_users_file", "Plain": Plain}
+        exec("\n" * blank_lines + f"class Mine(Plain):\n    q{annotation} = 0.5", space)
+        return space["Mine"]
+
+    annotated = defined(": float")
+    before = digest(annotated())
+    assert annotated.__annotations__ == {"q": float}
+    others = annotated, defined(": float", blank_lines=3), defined("")
+    assert {digest(kind()) for kind in others} == {before}
