@@ -17,7 +17,7 @@ from papermill.iorw import load_notebook_node
 from papermill.parameterize import parameterize_notebook
 
 CLAIM = re.compile(r"^(✓|✗ Not in this run:) (.*?)(?: \(measured: (.*)\))?$", re.MULTILINE)
-FIRST_SEED = 1000  # nothing is tuned on seeds from here up
+FIRST_SEED = 2000  # nothing is tuned on seeds from here up
 NEEDED = 0.95
 PRELUDE = """%reset -f
 %matplotlib agg
