@@ -24,7 +24,6 @@ from svlib.runtime.device import pick_device, seeded
 from svlib.runtime.engine import Engine, unwrapped
 from svlib.runtime.memory import giving_memory_back
 from svlib.runtime.progress import progress_bar
-from svlib.runtime.replay import forgetting_graphs, stepper
 from svlib.runtime.tally import Tally
 from svlib.selectors import Selector
 
@@ -56,11 +55,7 @@ def train(
     store = Checkpoint(checkpoint, run) if checkpoint else None  # which resumes the run
 
     title, epochs = f"{plan.name} on {run.device}", run.epochs
-    with (
-        progress_bar(title, epochs, "epoch", progress, run.epoch) as bar,
-        giving_memory_back(),
-        forgetting_graphs(),
-    ):
+    with progress_bar(title, epochs, "epoch", progress, run.epoch) as bar, giving_memory_back():
         bar.forecasts = preset not in ("smoke", "quick")
         while run.epoch < epochs:  # line 1 of Algorithm 1
             row = run.train_epoch(bar.advance)
@@ -97,10 +92,10 @@ class Run:
             lr, batch_size = self.method.schedule(self.settings, epoch)  # 17
             self.method.start_epoch(self, epoch)
             drawn = self.method.drawn_samples()
-            tally, step = Tally(len(self.kept), self.device, drawn), stepper(self)
+            tally = Tally(len(self.kept), self.device, drawn)
             with self.engine.training(lr, self.method):
                 for batch in self.loader.shuffled(batch_size, self.seed, epoch, drawn):  # 2, 6, 7
-                    tally.add(batch, step(batch))
+                    tally.add(batch, self.step(batch))
                     advance(len(batch.labels) / len(self.kept))
                 self.kept, fitted, loss = tally.totals(epoch)
             extras = self.method.end_epoch(self, epoch) or {}  # 15 and 16

@@ -25,7 +25,6 @@ class Method:
     loss: Callable[..., Tensor]  # loss(self, batch, net), or (self, batch, a, b) with two networks
     networks = 1
     version = 1  # raise it when a built-in method's results change, so that no stored run is reused
-    replayable = False  # for a built-in method: whether its step asks a GPU the same all epoch
     selectors: Sequence["Selector | SmallVotePlus"] = ()  # the first is `run.selector`
     _arguments: tuple[tuple[object, ...], dict[str, object]]  # for its name
 

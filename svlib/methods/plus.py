@@ -100,7 +100,6 @@ class Relabelling(Method):
     """small-vote+ drops nothing: every sample is trained towards what we believe its class is."""
 
     version = 2
-    replayable = True
     selectors: list[SmallVotePlus]
 
     def start(self, run: "Run") -> None:

@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 class GCE(Method):
     """Zhang and Sabuncu (2018): (1 - p^q) / q, from cross-entropy near q = 0 to MAE at q = 1."""
 
-    replayable = True
-
     def __init__(self, gce_q: float = 0.7) -> None:
         check_positive("gce_q", gce_q)
         check_fraction("gce_q", gce_q)
@@ -40,7 +38,6 @@ class GCE(Method):
 class Forward(Method):
     """Patrini et al. (2017): estimate T with a plain network, then fit pT to the given labels."""
 
-    replayable = True
     transition: Tensor  # T[true, given]
 
     def __init__(
@@ -93,7 +90,6 @@ class Forward(Method):
 class ELR(Method):
     """Liu et al. (2020): a reward for agreeing with what the network said before it memorised."""
 
-    replayable = True
     targets: Tensor  # a moving average of each sample's predictions
 
     def __init__(self, elr_beta: float = 0.7, elr_lambda: float = 3.0) -> None:

@@ -41,7 +41,6 @@ class Selecting(Method):
     takes_selector = True  # whether a user may choose it
     voters = 1  # how many selectors it needs
     smoothing = 0.0
-    replayable = True
     selectors: list[Selector]
 
     def loss(self, batch: Batch, *nets: nn.Module) -> Tensor:

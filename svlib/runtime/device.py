@@ -14,7 +14,7 @@ import torch
 
 from svlib.runtime.checks import check_name
 
-TURNS = RLock()  # torch has one generator a process, so a Dask worker's threads must take turns
+_GENERATOR = RLock()  # torch has one a process, so runs in a Dask worker's threads must take turns
 
 
 def requested_device(name: str | torch.device | None) -> str:
@@ -95,7 +95,7 @@ def describe(device: torch.device, mixed_precision: bool = True) -> str:
 def seeded(device: torch.device, seed: int, epoch: int) -> Iterator[None]:
     """Seed each epoch afresh, so that resuming needs no random state. The user's is restored."""
     number = int(np.random.SeedSequence([seed, epoch, 0]).generate_state(1)[0])
-    with TURNS, forked_generator(device, number), ExitStack() as undo:
+    with _GENERATOR, forked_generator(device, number), ExitStack() as undo:
         # A user's method may draw from these, as mixup does with np.random.beta.
         undo.callback(np.random.set_state, np.random.get_state())
         undo.callback(random.setstate, random.getstate())

@@ -37,12 +37,9 @@ class PerSample:
         if self.seen.device != batch.device:
             move_attributes(self, batch.device)
         self.seen.index_fill_(0, indices, True)
-        self.count_batch(len(indices))
-        return indices
-
-    def count_batch(self, size: int) -> None:
-        self._visits += size
+        self._visits += len(indices)
         self._batches += 1
+        return indices
 
     def _missed_the_end(self) -> bool:
         """A pass over the data meets nearly every sample; as many random draws meet 63% of them."""

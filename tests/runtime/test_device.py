@@ -1,19 +1,16 @@
 """Precision, and what a step may ask of its device."""
 
-import gc
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from unittest.mock import Mock
 
 import pytest
 import torch
-from pandas.testing import assert_frame_equal
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import svlib
-from svlib import trainer
 from svlib.methods import registry
-from svlib.runtime import device, memory, replay
+from svlib.runtime import device, memory
 from svlib.runtime.engine import Engine
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -133,58 +130,6 @@ def test_cuda_repeats_a_seed_and_never_waits(fit, squares, monkeypatch, method):
     watch_steps(monkeypatch, no_sync)
     first, again = (fit(squares, method, device="cuda").history for _ in range(2))
     assert first.train_loss.tolist() == pytest.approx(again.train_loss.tolist())
-
-
-@needs_cuda
-@pytest.mark.parametrize(
-    ("method", "options", "dtype"),
-    [(name, {}, torch.bfloat16) for name, kind in registry.METHODS.items() if kind.replayable]
-    + [
-        ("small-vote", {"optimizer": "sgd", "distort": True, "alternate": True}, torch.float32),
-        ("small-vote+", {"epochs": 9, "smoothing": 0.2}, torch.float16),
-        ("small-vote", {"optimizer": "sgd", "extra_pass": True}, torch.float16),
-    ],
-)
-def test_a_replayed_run_is_the_same_run(fit, squares, monkeypatch, method, options, dtype):
-    monkeypatch.setattr(device, "fast_dtype", lambda device: dtype)
-    options = options | {"device": "cuda", "batch_size": 10, "o2u_batch_size": 10}
-    steps = watch_steps(monkeypatch, lambda run: nullcontext())
-    replayed, recorded = fit(squares, method, **options), len(steps)
-    monkeypatch.setattr(trainer, "stepper", lambda run: run.step)
-    plain = fit(squares, method, **options)
-    assert recorded < len(steps) - recorded
-    assert_frame_equal(*(run.history.drop(columns="seconds") for run in (replayed, plain)))
-    torch.testing.assert_close(replayed.model.state_dict(), plain.model.state_dict())
-
-
-@pytest.mark.parametrize(
-    ("method", "options", "replayed"),
-    [
-        ("small-vote+", {}, True),
-        ("co-teaching", {"selector": "hvs", "optimizer": "sgd"}, True),
-        ("dividemix", {}, False),  # it draws mixup's share on the host
-        ("standard", {"optimizer": "muon"}, False),
-        ("standard", {"selector": svlib.SmallLoss}, False),
-        ("standard", {"model": torch.nn.Linear(5, 3)}, False),
-        (registry.METHODS["gce"](), {}, False),
-    ],
-)
-def test_only_our_own_unchanging_steps_are_replayed(fit, blobs, method, options, replayed):
-    run = fit(blobs, method, **options)
-    assert replay.stepper(run) == run.step
-    run.device = torch.device("cuda")
-    assert isinstance(replay.stepper(run), replay.Replay) == replayed
-
-
-@needs_cuda
-def test_runs_on_a_gpu_keep_no_memory(fit, squares):
-    def reserved_after_a_run():
-        fit(squares, device="cuda", batch_size=10)
-        gc.collect()
-        return torch.cuda.memory_reserved()
-
-    first, *_, last = (reserved_after_a_run() for _ in range(8))
-    assert last - first <= 4 * 2**20
 
 
 @needs_cuda
