@@ -11,6 +11,7 @@ permissions:
 env:
   PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu # a runner has no use for CUDA
   PYTEST_ADDOPTS: -rfEs
+  PYTHON: python # the one that each job sets up, whichever others the runner has
 
 jobs:
   test:
