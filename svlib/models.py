@@ -10,6 +10,7 @@ from torch import nn
 from svlib.runtime.checks import check_name
 from svlib.runtime.fast_cnn import FastCNN
 from svlib.runtime.pretrained import Pretrained, is_timm
+from svlib.runtime.standardise import Standardise
 
 # A name, a module (which is copied), or a function that returns a fresh one.
 type Model = str | nn.Module | Callable[[], nn.Module]
@@ -57,7 +58,7 @@ def resnet18(shape: Sequence[int], num_classes: int) -> nn.Module:
 
 def mlp(shape: Sequence[int], num_classes: int) -> nn.Module:
     hidden = [nn.Linear(prod(shape), 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU()]
-    return nn.Sequential(nn.Flatten(), *hidden, nn.Linear(256, num_classes))
+    return nn.Sequential(Standardise(prod(shape)), *hidden, nn.Linear(256, num_classes))
 
 
 MODELS: dict[str, Callable[[Sequence[int], int], nn.Module]] = {

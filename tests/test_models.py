@@ -1,11 +1,14 @@
 """The networks, and what happens to a batch on its way into them."""
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn import datasets
 
+import svlib
 from svlib import build_model
 from svlib.data import batches, views
 from svlib.models import MODELS
@@ -22,6 +25,26 @@ def test_cnn9_has_the_papers_size():
 def test_every_model_fits_every_shape(name, shape):
     with torch.device("meta"):
         assert build_model(name, shape, 7)(views.to_input(torch.empty(2, *shape))).shape == (2, 7)
+
+
+@pytest.mark.parametrize("name", ["breast_cancer", "wine"])
+def test_the_default_method_learns_clean_unscaled_rows(name):
+    x, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    data = svlib.Data(x[::2], y[::2], x[1::2], y[1::2])
+    for seed in range(3):
+        assert svlib.train(data, seed=seed, model="mlp").rows[-1]["test_accuracy"] > 0.93
+
+
+def test_a_columns_unit_makes_no_difference(fit, blobs, tmp_path):
+    def run_in(unit, zero, **options):
+        x = np.c_[blobs.x_train, np.ones(100)] * unit + zero  # the last column is constant
+        run = fit(svlib.Data(x, blobs.y_train), "standard", mixed_precision=False, **options)
+        return torch.tensor(x, dtype=torch.float32), run.predict(x)
+
+    _, usual = run_in(1, 0)
+    rows, other = run_in([1e4, 1e-4, 1, 1, 1, 7], [0, 0, 100, 0, 0, 0], checkpoint=tmp_path)
+    torch.testing.assert_close(other, usual, atol=0.01, rtol=0)
+    torch.testing.assert_close(svlib.load_run(tmp_path).model(rows), other)
 
 
 def test_a_model_that_cannot_fit_says_so():

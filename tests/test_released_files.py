@@ -14,7 +14,7 @@ import svlib
 from svlib import settings
 from svlib.experiments import sweeps
 from svlib.methods.registry import METHODS
-from svlib.runtime import identity, saved_runs
+from svlib.runtime import engine, identity, saved_runs
 
 FORMAT_1 = Path(__file__).parent / "format1"
 calls = type("calls", (), runpy.run_path(str(FORMAT_1 / "calls.py")))
@@ -138,3 +138,20 @@ def test_the_layers_of_any_built_in_model_are_recovered_from_its_weights(model, 
         again = svlib.build_model(model, *saved_runs._sizes(model, weights))
         again.load_state_dict(weights)
         assert again(torch.empty(2, shape[2], *shape[:2])).shape == (2, 7)
+
+
+def test_an_mlp_from_before_standardising_takes_its_rows_as_they_come(fit, blobs):
+    nn = torch.nn
+    layers = nn.Linear(5, 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU(), nn.Linear(256, 3)
+    released, net = nn.Sequential(nn.Flatten(), *layers), fit(blobs).model
+    net.load_state_dict(released.state_dict())
+    assert net(rows := torch.randn(4, 5)).equal(released(rows))
+
+
+def test_a_sweep_reuses_no_run_on_rows_that_were_not_standardised(blobs, tmp_path, monkeypatch):
+    options = {"datasets": blobs, "preset": "smoke", "model": "mlp", "store": tmp_path}
+    with monkeypatch.context() as before:
+        for module in (engine, sweeps):
+            before.setattr(module, "is_standardised", lambda *_: False)
+        then = svlib.sweep("standard", **options)
+    assert svlib.sweep("standard", **options).train_loss[0] != then.train_loss[0]

@@ -20,6 +20,7 @@ from svlib.runtime.checkpoints import CannotSave
 from svlib.runtime.device import describe, pick_device, requested_device
 from svlib.runtime.identity import identify, key_of, own_code
 from svlib.runtime.progress import progress_bar
+from svlib.runtime.standardise import is_standardised
 from svlib.selectors import HierarchicalVote
 from svlib.trainer import Run, train
 
@@ -107,6 +108,8 @@ def _attempt(number: int, job: Job, store: Store | None, device: str) -> tuple[i
         if isinstance(job.dataset, Data):  # these could change with no change to any array
             form = data.x_train.shape, data.num_classes, data.quoted_noise_rate
             record["settings"]["data form"] = str(form)
+        if is_standardised(plan.settings.model, data.x_train.shape[1:]):
+            record["settings"]["standardised"] = True  # unlike a run that 0.1.0 stored
         record["key"] = key = key_of(record["settings"])
         if store and key in store.finished:
             return number, record

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
@@ -16,6 +17,7 @@ from svlib.runtime import processes
 from svlib.runtime.attributes import move_attributes
 from svlib.runtime.memory import reusing_memory
 from svlib.runtime.muon import Muon
+from svlib.runtime.standardise import Standardise, is_standardised
 from svlib.settings import Settings
 
 if TYPE_CHECKING:
@@ -76,9 +78,11 @@ class Engine:
     def __init__(self, data: Data, settings: Settings, count: int, device: torch.device) -> None:
         self.device, self.num_classes = device, data.num_classes
         self.mixed_precision = settings.mixed_precision
-        self.modules = models.networks(
-            settings.model, count, data.x_train.shape[1:], data.num_classes
-        ).to(device)
+        shape = data.x_train.shape[1:]
+        self.modules = models.networks(settings.model, count, shape, data.num_classes).to(device)
+        if is_standardised(settings.model, shape):
+            for module in self.modules:
+                cast(Standardise, next(module.children())).fit(np.asarray(data.x_train))
         if hardware.memory_format(settings.model, device) == torch.channels_last:
             self.modules.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.nets = [self._wrap(module) for module in self.modules]

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -82,8 +84,9 @@ def test_the_warm_up_is_plain_cross_entropy():
 def test_a_network_that_has_yet_to_learn_does_not_blame_the_labels(name, rate):
     x, y = getattr(datasets, f"load_{name}")(return_X_y=True)  # few rows, and not scaled
     data = svlib.Data(x[::2], svlib.add_noise(y[::2], "symmetric", rate), x[1::2], y[1::2])
+    slow = partial(svlib.build_model, "mlp", x.shape[1:], data.num_classes)  # so never standardised
     runs = svlib.sweep(
-        ["standard", "small-vote+"], datasets=data, seeds=range(3), model="mlp", store=None
+        ["standard", "small-vote+"], datasets=data, seeds=range(3), model=slow, store=None
     )
     ends = svlib.summarize(runs, last=1).groupby("method").mean(numeric_only=True)
     assert ends.test_accuracy["small-vote+"] > ends.test_accuracy["standard"] - 0.01
