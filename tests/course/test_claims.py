@@ -1,7 +1,10 @@
 import claims
+import claims_kernel
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+import torch.nn.functional as F
 from book import NOTEBOOKS
 from nbformat import v4
 
@@ -80,3 +83,20 @@ def test_the_count_of_claims_asks_for_19_in_20(lesson, capsys, failures, good):
 def test_a_trial_sets_the_seed_and_the_precision():
     code = [cell.source for cell in claims.prepared(NOTEBOOKS[0], 1003, "bfloat16").cells]
     assert " bfloat16 " in code[0] and "# Parameters\nseed = 1003\n" in code
+
+
+@pytest.mark.parametrize(
+    ("product", "shapes"),
+    [(F.linear, [(32, 40), (16, 40), (16,)]), (F.conv2d, [(1, 8, 12, 12), (16, 8, 3, 3)])],
+)
+def test_emulated_bf16_rounds_as_pytorchs_own_does(product, shapes):
+    def there_and_back(product):
+        torch.manual_seed(0)
+        inputs = [torch.randn(shape, requires_grad=True) for shape in shapes]
+        with torch.autocast("cpu", torch.bfloat16):
+            output = product(*inputs)
+        return output, *torch.autograd.grad(output.square().sum(), inputs[1])
+
+    ours = there_and_back(claims_kernel.emulated(product))
+    for mine, theirs in zip(ours, there_and_back(product), strict=True):
+        assert mine.dtype == theirs.dtype and (mine == theirs).float().mean() > 0.95
