@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from svlib.runtime.checks import as_labels, check_count, check_fraction, check_name
+from svlib.runtime.checks import as_labels, check_count, check_fraction, check_name, count_classes
 
 KINDS = ("symmetric", "pair", "asymmetric", "instance")
 
@@ -65,7 +65,7 @@ def add_noise(
 ) -> np.ndarray:
     """A noisy copy of `labels`. `noise` is a name or a transition matrix."""
     labels = as_labels(labels)
-    classes = _names(labels.max() + 1 if classes is None else classes)
+    classes = _names(count_classes(np.unique(labels)) if classes is None else classes)
     if labels.max() >= (count := len(classes)):
         raise ValueError(f"There is a label {labels.max()}, but only {count} classes.")
     rng = np.random.default_rng(seed)

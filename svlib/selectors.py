@@ -59,10 +59,11 @@ class Selector(PerSample):
         return clean_rate(self.noise_rate, self.epoch, self.ramp)
 
     def clean_share(self, values: Tensor) -> Tensor:
-        """Eq. 1, which rounds up, and so would drop nothing from a batch of 4."""
-        if self._visits >= TINY_BATCH * self._batches:
+        """Eq. 1, which rounds up, and so would drop nothing from a batch of 4, or of 16 at 5%."""
+        usual = self._visits / max(self._batches, 1)
+        if usual >= TINY_BATCH and not 0 < usual * self.noise_rate < 1:
             return smallest(values, self.clean_rate * len(values))
-        # Tiny batches, as under gradient accumulation, are ranked among those just before them.
+        # Such batches, as under gradient accumulation, are ranked among those just before them.
         earlier = self._recent[-128:] if self._batches > 1 else values[:0]
         self._recent = pool = torch.cat([earlier, values])
         return smallest(pool, self.clean_rate * len(pool))[len(earlier) :]

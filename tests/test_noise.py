@@ -78,3 +78,8 @@ def test_instance_noise_depends_on_the_image():
 def test_slips_are_named(arguments, words):
     with pytest.raises(ValueError, match=words):
         add_noise(*arguments)
+
+
+def test_one_stray_label_is_refused_before_a_matrix_is_built():
+    with pytest.raises(ValueError, match="label 99999, but only 3 different"):
+        add_noise([0, 1, 99999], "symmetric", 0.2)

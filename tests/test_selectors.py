@@ -154,3 +154,10 @@ def test_tiny_batches_still_drop_the_wrong_labels(kind, size):
         selector.end_epoch()
     assert keep.float().mean() == pytest.approx(0.8, abs=0.03)
     assert noisy[keep].float().mean() < (0.03 if kind is svlib.SmallLoss else 0.1)  # from 0.2
+
+
+def test_a_batch_with_less_than_one_wrong_label_still_drops_some():
+    losses = torch.rand(1600, generator=torch.Generator().manual_seed(0))
+    selector, batches = svlib.SmallLoss(1600, 1, 0.05, 1), torch.arange(1600).split(16)
+    keep = torch.cat([selector.select(losses[rows], rows) for rows in batches])
+    assert keep.float().mean() == pytest.approx(0.95, abs=0.01) and losses[~keep].min() > 0.85

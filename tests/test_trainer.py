@@ -202,3 +202,11 @@ def test_training_needs_no_notebook_or_plotting_package():
             assert svlib.train(data, method, "smoke", model="mlp").epoch == 4
     """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("channels", [[0, 0, 0], [0, 1, 2]])
+def test_grey_images_are_not_mirrored_even_in_three_channels(fit, squares, channels):
+    data = svlib.Data(squares.x_train[..., channels], squares.y_train)
+    mirrored, plain = (fit(data, "standard", shift=0, flip=flip) for flip in (True, False))
+    is_grey = len(set(channels)) == 1
+    assert mirrored.history.train_loss.equals(plain.history.train_loss) == is_grey

@@ -12,8 +12,10 @@ import numpy as np
 import pandas as pd
 import torch
 
+from svlib.data.catalogue import load_dataset
 from svlib.methods.base import Method
 from svlib.selectors import Selector
+from svlib.trainer import train
 
 
 class NotYet(AssertionError):
@@ -119,6 +121,11 @@ def close(answer: object, right: object, within: float = 1e-4) -> bool:
     return ours.shape == theirs.shape and bool(np.allclose(theirs, ours, rtol=0, atol=within))
 
 
+def gap(ours: object, theirs: object) -> float:
+    """The largest difference between two results that should be the same."""
+    return float(np.abs(numbers(ours) - numbers(theirs)).max())
+
+
 def word(answer: object) -> str:
     """Text with its case and punctuation evened out: "Small_Loss " is "small-loss"."""
     attempted(answer)
@@ -131,7 +138,8 @@ def try_out(entry: Any) -> None:
     kind = entry if isinstance(entry, type) else type(entry)
     expect(issubclass(kind, Selector | Method), "Subclass svlib.Selector or svlib.Method.")
     if issubclass(kind, Method):
-        return  # only training can judge it
+        train(load_dataset("mnist5k", "pair", 0.4), entry, "smoke", progress=False)
+        return  # it runs, and only the ranking can judge it
     selector: Selector = deepcopy(entry) if isinstance(entry, Selector) else entry(1024, 4, 0.25, 4)
     random, size = torch.Generator().manual_seed(0), selector.num_samples
     noisy, kept = torch.arange(size) % 4 == 0, torch.zeros(size)

@@ -70,7 +70,8 @@ class Lesson(Exercises):
         """
         values = np.asarray(measured)
         if values.dtype == bool:
-            holds, evidence = bool(values.size and values.all()), ""
+            holds = bool(values.size and values.all())
+            evidence = f" (measured: {values.sum():,} of {values.size:,})" if values.ndim else ""
         elif (above, below) == (-np.inf, np.inf):
             raise TypeError("A claim about a number needs a bound: pass above= or below=.")
         else:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -79,6 +79,13 @@ class Loader:
         check_count("batch_size", settings.batch_size, self.least)
         self.labels = torch.tensor(data.y_train, device=device)
         self.parts = {part: on_device(x, device) for part, x in data.inputs().items()}
+        if settings.flip and self._is_grey_in_three_channels():  # as image files always come
+            self.settings = replace(settings, flip=False)
+
+    def _is_grey_in_three_channels(self) -> bool:
+        some = torch.linspace(0, len(self.labels) - 1, 32, device=self.device).long().unique()
+        [images] = fetch(self.parts["train"], [some], shared=False)
+        return is_colour(images) and bool((images == images[..., :1]).all())
 
     def shuffled(
         self, batch_size: int, seed: int, epoch: int, drawn: Tensor | None = None

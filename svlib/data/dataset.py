@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from svlib.data.images import SPLITS, ImageFiles, list_folder, why_unreadable
-from svlib.runtime.checks import as_labels, check_count, name_left_out
+from svlib.runtime.checks import as_labels, check_count, count_classes, name_left_out
 from svlib.runtime.pretrained import SIDE
 
 type Inputs = np.ndarray | ImageFiles
-EMPTY_CLASSES = 100  # more than this, and most of them all, means that a label is a slip or a code
 
 
 @dataclass(repr=False, eq=False)
@@ -46,15 +45,9 @@ class Data:
                 setattr(self, x_name, x)
                 setattr(self, y_name, y)
                 used = np.union1d(used, np.flatnonzero(np.bincount(y)))
-        largest = used[-1]
-        if not len(self.class_names) and largest - len(used) > max(len(used), EMPTY_CLASSES):
-            raise ValueError(
-                f"There is a label {largest}, but only {len(used)} different labels. Number the "
-                "classes 0, 1, ... without gaps, or name them all in class_names."
-            )
-        names = self.class_names if len(self.class_names) else range(largest + 1)
+        names = self.class_names if len(self.class_names) else range(count_classes(used))
         self.class_names = tuple(map(str, names))
-        if largest >= self.num_classes:
+        if (largest := used[-1]) >= self.num_classes:
             raise ValueError(f"There is a label {largest}, but only {self.num_classes} classes.")
 
     @classmethod

@@ -25,7 +25,8 @@ class Store:
         self.finished = {key_of(record["settings"]): record for record in records}
         self.unfinished: dict[str, Path] = {}
         for path in self.folder.glob(f"checkpoints/*/{FILE}"):
-            with suppress(ValueError):  # a damaged one is reported by the run that needs it
+            # A damaged one is reported by the run that needs it. Another sweep may clear one away.
+            with suppress(ValueError, FileNotFoundError):
                 self.unfinished[key_of(read_checkpoint(path)["identity"])] = path.parent
 
     def checkpoint(self, key: str) -> Path:

@@ -118,7 +118,8 @@ def _attempt(number: int, job: Job, store: Store | None, device: str) -> tuple[i
         is_long = job.preset not in ("smoke", "quick") or plan.settings.model in LARGE_MODELS
         try:
             run = _train(job, data, device, store.checkpoint(key) if store and is_long else None)
-        except CannotSave:  # the user asked for no checkpoint, so that must not stop the run
+        except (CannotSave, FileNotFoundError):  # as when another sweep clears it away
+            # The user asked for no checkpoint, so that must not stop the run.
             run = _train(job, data, device, None)
         record |= _measurements(run)
     except Exception as error:  # one failing run must not lose the others

@@ -2,6 +2,7 @@
 
 import io
 import time
+from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -44,8 +45,9 @@ class Checkpoint:
             make_writable(self.path.parent)
             self._encode()  # what can't be saved fails now, not after an epoch
             for partial in self.path.parent.glob(f"{FILE}.*.partial"):
-                if time.time() - partial.stat().st_mtime > ABANDONED:
-                    partial.unlink(missing_ok=True)
+                with suppress(FileNotFoundError):  # its writer has just finished
+                    if time.time() - partial.stat().st_mtime > ABANDONED:
+                        partial.unlink()
 
     def save(self) -> None:
         on_drive = self.path.absolute().is_relative_to("/content/drive")

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 MOST_CLASSES = 100_000  # beyond this the labels are ids, and a layer as wide would fill the memory
+EMPTY_CLASSES = 100  # more than this, and most of them all, means that a label is a slip or a code
 
 
 def check_name(kind: str, name: object, valid: Iterable[str]) -> None:
@@ -68,6 +69,16 @@ def as_labels(labels: ArrayLike, name: str = "labels") -> np.ndarray:
     if not whole or y.min() < 0 or y.max() >= MOST_CLASSES:
         raise ValueError(f"{name} must be a list of class numbers 0, 1, ... under {MOST_CLASSES}.")
     return y.astype(np.int64, copy=False)
+
+
+def count_classes(used: np.ndarray) -> int:
+    """From the distinct labels, when nobody has named the classes."""
+    if used.max() - len(used) > max(len(used), EMPTY_CLASSES):
+        raise ValueError(
+            f"There is a label {used.max()}, but only {len(used)} different labels. Number the "
+            "classes 0, 1, ... without gaps, or name them all."
+        )
+    return int(used.max()) + 1
 
 
 def name_left_out(reasons: dict[str, str]) -> None:

@@ -26,6 +26,8 @@ def read_checkpoint(path: Path) -> Saved:
             if damaged := archive.testzip():
                 raise zipfile.BadZipFile(damaged)
         saved = torch.load(path, map_location="cpu", weights_only=True)
+    except FileNotFoundError:
+        raise
     except Exception as error:  # stray bytes can raise nearly anything
         raise ValueError(f"{path} is damaged, or is not an svlib checkpoint.") from error
     check_format(saved, path, FORMAT)

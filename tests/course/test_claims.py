@@ -28,7 +28,7 @@ def lesson(monkeypatch):
         ),
         ([2, 7, 3], {"below": 5, "unit": ""}, "✗ Not in this run: It is. (measured: 2 to 7)"),
         ([0.5, np.nan], {"above": 0}, "✗ Not in this run: It is. (measured: 50.0% to nothing)"),
-        (np.array([True, True]), {}, "✓ It is."),
+        (np.array([True, True]), {}, "✓ It is. (measured: 2 of 2)"),
         (False, {}, "✗ Not in this run: It is."),
     ],
 )

@@ -111,7 +111,11 @@ CASES["hierarchical_votes"] = Cases(
         ),
         Answers(
             "made_up = ",
-            right=["[[1, 2], [1, 2], [9, 2]]", "np.array([(7.0, 1), (0, 0.1), (2, 3)])"],
+            right=[
+                "[[1, 2], [1, 2], [9, 2]]",
+                "np.array([(7.0, 1), (0, 0.1), (2, 3)])",
+                "torch.tensor([[0, 1], [50, 2], [0, 1]])",
+            ],
             wrong=[
                 "[[1, 2], [1, 2], [3, 2]]",
                 "[[2, 1], [2, 1], [2, 9]]",
@@ -124,11 +128,15 @@ CASES["hierarchical_votes"] = Cases(
 )
 
 CASES["adaptive_threshold"] = Cases(
-    "ranks = torch.stack([hvs.normalized_ranks(torch.rand(4000)) for _ in range(5)])",
+    "",
     [
         Answers(
             "my_crossing = lambda w, s: ",
-            right=["1 + s * s * torch.tensor(w).logit()", "round(1 - s**2 * np.log(1 / w - 1), 2)"],
+            right=[
+                "1 + s * s * torch.tensor(w).logit()",
+                "round(1 - s**2 * np.log(1 / w - 1), 2)",
+                "np.array([1 + s**2 * (np.log(w) - np.log(1 - w))])",
+            ],
             wrong=[
                 "1",
                 "0.5 + w",
@@ -152,12 +160,22 @@ CASES["adaptive_threshold"] = Cases(
             ],
         ),
         Answers(
-            "empty_votes = ",
+            "ranks = torch.stack([hvs.normalized_ranks(row) for row in pure_luck])\n"
+            "votes = ranks[:4].mean(0) + ranks[4]\n"
+            "share = (votes > aces.threshold(votes)).float().mean().item()\n"
+            "empty_votes, share_dropped = ",
             right=[
-                "ranks.double().numpy()[1:].mean(0) + ranks[0].numpy()",
-                "(ranks[:4].mean(0) + ranks[4]).tolist()",
+                "votes.double().numpy(), share",
+                "votes.tolist(), round(100 * share)",
+                "pd.Series(votes).round(2), f'{share:.0%}'",
             ],
-            wrong=["ranks.mean(0)", "2 * ranks[0]", "ranks[0] + ranks[1]", "2 * ranks.mean(0)"],
+            wrong=[
+                "2 * ranks.mean(0), share",
+                "ranks[1:4].mean(0) + ranks[4], share",
+                "pure_luck[:4].mean(0) + pure_luck[4], share",
+                "votes, 1 - share",
+                "votes, 0",
+            ],
         ),
     ],
 )
@@ -177,6 +195,7 @@ CASES["benchmarks"] = Cases(
             right=[
                 "[a[by_b].mean(), b[by_a].mean()]",
                 "torch.stack([a[by_b].sum(), b[by_a].sum()]).double() / n",
+                "(a.gather(0, by_b).sum() / n, b.gather(0, by_a).sum() / n)",
             ],
             wrong=[
                 "a[by_a].mean(), b[by_b].mean()",
@@ -207,6 +226,7 @@ CASES["ablations"] = Cases(
             right=[
                 "[min(1, (1 - tau) / kept), min(1, kept / (1 - tau))]",
                 "np.round(100 * np.minimum(1, [(1 - tau) / kept, kept / (1 - tau)]))",
+                "min(kept, 1 - tau) / torch.tensor([kept, 1 - tau])",
             ],
             wrong=[
                 "(1, kept / (1 - tau))",
@@ -217,7 +237,11 @@ CASES["ablations"] = Cases(
         ),
         Answers(
             "summaries = lambda a: ",
-            right=["[sum(a[-10:]) / 10, max(a)]", "torch.tensor([a[-10:].mean(), a.max()])"],
+            right=[
+                "[sum(a[-10:]) / 10, max(a)]",
+                "torch.tensor([a[-10:].mean(), a.max()])",
+                "(round(pd.Series(a).tail(10).mean(), 1), int(a.max()))",
+            ],
             wrong=[
                 "(a[-10:].mean(), a[-1])",
                 "(a[-10:].mean(), a[-10:].max())",
@@ -299,7 +323,9 @@ CASES["beyond_the_paper"] = Cases(
                 SELECTOR + "losses < 0",
                 SELECTOR + "torch.rand(len(losses)) < self.clean_rate",
                 "entry = lambda losses: losses < 1",
-                "class LearnsNothing(svlib.Method): pass\nentry = LearnsNothing()",
+                "class LearnsNothing(svlib.Method):\n"
+                "    loss = lambda self, batch, net: 0 * net(batch.inputs()).sum()\n"
+                "entry = LearnsNothing()",
             ],
         ),
     ],
@@ -386,7 +412,7 @@ CASES["judging_with_noisy_labels"] = Cases(
             right=[
                 "lead(differ) / count",
                 "100 * lead(list(np.flatnonzero(differ))) / count",
-                "round(lead(np.where(differ)) / count, 3)",
+                "round(lead(np.where(differ)) / count, 2)",
                 "sum(lead(n) for n in range(count) if differ[n]) / count",
             ],
             wrong=[
@@ -431,7 +457,7 @@ CASES["the_other_families"] = Cases(
             right=[
                 "rows(scaled)",
                 "rows(scaled).round(2).tolist()",
-                "torch.tensor(rows(scaled)).float()",
+                "torch.tensor(100 * rows(scaled)).float()",
             ],
             wrong=[
                 "rows(joint)",
@@ -555,6 +581,15 @@ def test_an_answer_that_raises_gets_one_line_and_can_be_mended(monkeypatch, caps
         "✗ Exercise 1: not yet. Checking your answer raised ValueError: second",
         "✓ Every exercise is solved.",
     ]
+
+
+@pytest.mark.parametrize("loss", ["...", "net(batch.inputs())", "batch.lables"])
+def test_a_capstone_method_with_a_slip_gets_one_line(loss, monkeypatch, capsys):
+    monkeypatch.delenv("SVLIB_STRICT_CLAIMS")
+    answer = f"class Mine(svlib.Method):\n    def loss(self, batch, net): return {loss}"
+    attempt("beyond_the_paper", 3, f"{answer}\nentry = Mine()")
+    said = capsys.readouterr()
+    assert said.out.startswith("✗ Exercise 3") and said.out.count("\n") == 1 and not said.err
 
 
 def test_the_capstones_own_sample_of_a_memory_works():

@@ -62,6 +62,7 @@ def test_three_exercises_are_each_followed_by_a_check(path):
     following = [notebook.cells[notebook.cells.index(cell) + 1] for cell in exercises]
     assert following == tagged(notebook, "check")
     for number, cell in enumerate(following, start=1):
+        assert "hide-input" in cell.metadata.tags  # its code would give the answer away
         [statement] = ast.parse(cell.source).body  # nothing outside it, which could raise
         assert ast.unparse(statement).startswith(f"with lesson.check({number}):")
         assert "course.expect(" in cell.source

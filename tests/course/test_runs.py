@@ -95,6 +95,19 @@ def test_a_blank_copy_runs_to_its_end_and_solutions_pass_with_other_parameters(p
     assert said(done.cells[-1]) == "✓ Every exercise is solved.\n"
 
 
+@pytest.mark.parametrize("path", NOTEBOOKS[:2], ids=lambda path: path.name[:2])
+def test_with_no_noise_nothing_is_red_and_titles_withdraw_their_findings(path):
+    def titles(notebook):
+        return {
+            out.get("metadata", {}).get("image/png", {}).get("alt") for out in outputs(notebook)
+        }
+
+    changes = {"preset": "smoke", "noise_rate": 0.0}
+    done = papermill.execute_notebook(path, "out.ipynb", changes, progress_bar=False)
+    assert complaints(done) == []
+    assert titles(read(path)) - titles(done)  # the findings of the stored run
+
+
 @pytest.mark.parametrize(
     ("file", "right", "wrong", "notebook"),
     [

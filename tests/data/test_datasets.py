@@ -154,8 +154,8 @@ def test_clothing1m_streams(clothing1m, monkeypatch):
             ahead.append(len(reads) - int(self.seen.sum()))
             return super().choose(losses, indices)
 
-    ahead = []
-    svlib.train(data, selector=Watch, model="small-cnn", epochs=1, batch_size=2, progress=False)
+    ahead = []  # with `flip`, a few files would first be read to see whether they are grey
+    svlib.train(data, selector=Watch, model="small-cnn", epochs=1, batch_size=2, flip=False)
     assert len(ahead) == 3 and max(ahead) <= 2  # one batch is decoded ahead, and no more
 
 

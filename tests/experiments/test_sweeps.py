@@ -9,9 +9,9 @@ import pytest
 
 import svlib
 from svlib import results
-from svlib.experiments import sweeps
+from svlib.experiments import store, sweeps
 from svlib.methods import registry
-from svlib.runtime import disk
+from svlib.runtime import checkpoints, disk, saved_runs
 
 FORMAT_1 = Path(__file__).parents[1] / "format1"
 SMALL = {"preset": "smoke", "model": "mlp", "train_size": 32, "test_size": 16}
@@ -105,6 +105,25 @@ def test_two_sweeps_may_share_a_store(sweep, tmp_path, monkeypatch):
     monkeypatch.setattr(sweeps, "train", train_while_another_sweep_finishes)
     assert sweep("hvs").error.isna().all()
     assert len(svlib.load_results(tmp_path)) == 2 * 4
+
+
+def test_another_sweep_may_clear_a_checkpoint_away_as_it_is_read(sweep, tmp_path, monkeypatch):
+    def train_and_leave_it(*args, **kwargs):
+        svlib.train(*args, **kwargs)
+        raise KeyboardInterrupt
+
+    def read_too_late(path):
+        path.unlink()
+        return saved_runs.read_checkpoint(path)
+
+    for reader in (store, checkpoints):
+        with monkeypatch.context() as first, pytest.raises(KeyboardInterrupt):
+            first.setattr(sweeps, "train", train_and_leave_it)
+            sweep("standard", preset="gpu", epochs=1, store=tmp_path / reader.__name__)
+        with monkeypatch.context() as second:
+            second.setattr(reader, "read_checkpoint", read_too_late)
+            table = sweep("standard", preset="gpu", epochs=1, store=tmp_path / reader.__name__)
+        assert table.error.isna().all()
 
 
 @pytest.mark.parametrize("inside", ["", "mine", "../results"])

@@ -1,5 +1,6 @@
 """Precision, and what a step may ask of its device."""
 
+import gc
 from contextlib import contextmanager
 from unittest.mock import Mock
 
@@ -221,3 +222,19 @@ def test_memory_goes_back_and_a_tuned_allocator_is_left_alone(fit, blobs, monkey
         monkeypatch.setenv(variable, "1000")
     fit(blobs)
     assert glibc.mallopt.called == (variable is None) and glibc.mock_calls[-1][0] == "malloc_trim"
+
+
+@pytest.mark.full
+@pytest.mark.skipif(not memory._GLIBC, reason="only glibc is tuned")
+def test_a_process_is_no_larger_after_a_run(fit):
+    import psutil
+
+    def megabytes_after(count):
+        images = torch.randint(256, (count, 32, 32, 3), dtype=torch.uint8)
+        data = svlib.Data(images, torch.arange(count) % 2)
+        fit(data, "standard", model="cnn9", batch_size=count, epochs=1)
+        gc.collect()
+        return psutil.Process().memory_info().rss / 2**20
+
+    before = megabytes_after(2)  # which loads the code
+    assert megabytes_after(128) - before < 150  # its step holds over 500
