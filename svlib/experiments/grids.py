@@ -38,6 +38,7 @@ EXPERIMENTS = {
     "table5": Experiment([*TWO_NETWORKS, *WITH_VOTES]),
     "cifar10n": Experiment(COMPARED, HUMAN_NOISES),
     "mnist5k": Experiment([*COMPARED, *FIELD, "oracle"], NOISES, "mnist5k", "quick", [0, 1, 2]),
+    "seeds": Experiment(["small-loss", "small-vote"], ("pair", 0.3), "mnist5k", "quick", range(10)),
     "headline": Experiment(["standard", "small-vote+"], NOISES[1], "cifar10", "laptop", 1),
     "laptop10": Experiment(["small-vote+"], [*NOISES, "worst"], "cifar10", "laptop", 1),
     "plain10": Experiment(["standard"], [NOISES[1], "worst"], "cifar10", "laptop", 1),

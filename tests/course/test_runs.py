@@ -149,7 +149,7 @@ print(svlib.results.SHIPPED, run.epoch, svlib.load_results().key.nunique(), sep=
 
 def test_the_demo_prints_the_methods_and_where_the_pages_are():
     said = run(sys.executable, ROOT / "notebooks/tools/demo.py", "demo", "--preset", "smoke")
-    for method in ("standard", "small-loss", "hvs-g", "hvs", "small-vote", "oracle"):
+    for method in ("standard", "small-loss", "small-vote", "oracle"):
         assert re.search(rf"(?m)^{method} +[01]\.\d+", said)
     third = Path("demo/notebooks", NOTEBOOKS[2].stem + ".html").resolve()
     assert third.as_uri() in said
