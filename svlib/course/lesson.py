@@ -3,6 +3,7 @@
 import ast
 import os
 import re
+import warnings
 from contextlib import suppress
 from typing import Any
 
@@ -53,6 +54,8 @@ class Lesson(Exercises):
         check_count("seed", given.get("seed", 0), 0)
         self.seeds = _read_seeds(given.get("seeds", ""), given.get("seed", 0))
         self.as_written = given == written_for
+        if not self.as_written:  # with no noise, a claim may have nothing to measure, and says so
+            warnings.filterwarnings("ignore", "Mean of empty slice|.* in scalar divide|F-score is")
         torch.manual_seed(given.get("seed", 0))
         use_style()
 

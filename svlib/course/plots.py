@@ -187,7 +187,8 @@ def batch(values: ArrayLike, is_noisy: ArrayLike, keep: ArrayLike, ax: Axes, yla
     places = np.arange(1, len(order) + 1)
     for part, colour, marker, name in ((~noisy, CLEAN, "o", "clean"), (noisy, NOISY, "X", "noisy")):
         ax.vlines(places[part], 0, values[part], colour)
-        ax.plot(places[part], values[part], marker, color=colour, label=name, clip_on=False)
+        [dots] = ax.plot(places[part], values[part], marker, color=colour, label=name)
+        dots.set(clip_on=False, in_layout=False)  # with no dots, the layout would collapse
     ax.axvline(keep.sum() + 0.5, color="black", ls=":", label="kept: left of this")
     slips = f"{(keep & noisy).sum()} noisy kept, {(~keep & ~noisy).sum()} clean dropped"
     ax.set(

@@ -95,7 +95,7 @@ def test_a_blank_copy_runs_to_its_end_and_solutions_pass_with_other_parameters(p
     assert said(done.cells[-1]) == "✓ Every exercise is solved.\n"
 
 
-@pytest.mark.parametrize("path", NOTEBOOKS[:2], ids=lambda path: path.name[:2])
+@pytest.mark.parametrize("path", [*NOTEBOOKS[:2], NOTEBOOKS[9]], ids=lambda path: path.name[:2])
 def test_with_no_noise_nothing_is_red_and_titles_withdraw_their_findings(path):
     def titles(notebook):
         return {
